@@ -1,0 +1,5 @@
+//! Who a client is.
+
+mod identity;
+
+pub use identity::{Login, Mechanism, UserName};

@@ -1,0 +1,1 @@
+//! Databases, tables, partitions and statistics, behind one trait.

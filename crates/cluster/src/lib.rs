@@ -1,0 +1,1 @@
+//! Executors and the distribution of plans over them.

@@ -1,0 +1,1 @@
+//! Hive's file formats as DataFusion sources and writers.

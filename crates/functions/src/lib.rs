@@ -1,0 +1,1 @@
+//! Hive's types, casts, coercion and built-in functions on DataFusion.

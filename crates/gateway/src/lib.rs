@@ -1,0 +1,1 @@
+//! The network protocols, as thin adapters over the engine.

@@ -1,0 +1,1 @@
+//! Plan rules that skep adds to DataFusion's.

@@ -1,0 +1,1 @@
+//! HiveQL queries to DataFusion logical plans.

@@ -1,0 +1,1 @@
+//! Object stores, the path policy and the atomic commit.

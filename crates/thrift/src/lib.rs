@@ -1,0 +1,1 @@
+//! Generated Thrift types and the SASL transport.
