@@ -1,1 +1,5 @@
-//! Executors and the distribution of plans over them.
+//! Executors, and the distribution of plans over them.
+
+mod runtime;
+
+pub use runtime::{Runtime, RuntimeConfig, Scope};

@@ -1,1 +1,19 @@
-//! Sessions, operations and commands.
+//! Sessions, operations and commands: everything below the wire protocols.
+//!
+//! A gateway opens a [`Session`] on the [`Engine`] and submits SQL to it. Each statement becomes an
+//! [`Operation`] that runs in the background: it is parsed, handed to its command with a `Context`,
+//! and its rows flow into a bounded buffer from which the gateway fetches them.
+
+mod commands;
+mod context;
+mod engine;
+mod error;
+mod metrics;
+mod operation;
+mod planning;
+mod session;
+
+pub use engine::{Engine, EngineConfig};
+pub use error::{Error, ErrorClass, Result};
+pub use operation::{Operation, OperationId, Outcome, State};
+pub use session::{Description, Protocol, Request, Session, SessionId, SessionRequest, Settings};

@@ -1,0 +1,77 @@
+//! DataFusion as every skep process sets it up, so that a plan means the same wherever it runs.
+
+mod footer_cache;
+mod scope;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::cache::cache_manager::{CacheManager, CacheManagerConfig};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use skep_auth::UserName;
+
+use self::footer_cache::UserFooters;
+pub use self::scope::Scope;
+
+/// The rest of the limit is left for what the pool does not count: decoding, caches and connections.
+const POOL_SHARE: f64 = 0.8;
+const FOOTER_CACHE_SHARE: usize = 20;
+
+pub struct RuntimeConfig {
+    /// Bytes for the whole process.
+    pub memory_limit: usize,
+    /// Where operators spill; the system's temporary folder if absent.
+    pub spill_dir: Option<PathBuf>,
+}
+
+/// The memory pool, spill space and caches of one process.
+pub struct Runtime {
+    shared: RuntimeEnv,
+}
+
+impl Runtime {
+    pub fn new(config: RuntimeConfig) -> Result<Self> {
+        let mut builder = RuntimeEnvBuilder::new()
+            .with_memory_limit(config.memory_limit, POOL_SHARE)
+            .with_metadata_cache_limit(config.memory_limit / FOOTER_CACHE_SHARE);
+        if let Some(dir) = config.spill_dir {
+            builder = builder.with_temp_file_path(dir);
+        }
+        Ok(Self { shared: builder.build()? })
+    }
+
+    /// Bytes that operators have reserved.
+    pub fn memory_reserved(&self) -> usize {
+        self.shared.memory_pool.reserved()
+    }
+
+    /// Gives `builder`, which has DataFusion's defaults, skep's functions and the scope's user and settings.
+    pub fn configure(&self, mut builder: SessionStateBuilder, scope: &Scope) -> Result<SessionStateBuilder> {
+        let options = builder.config().get_or_insert_default().options_mut();
+        set_defaults(options);
+        for (key, value) in &scope.options {
+            options.set(key, value)?;
+        }
+        Ok(builder.with_runtime_env(self.environment(&scope.user)?))
+    }
+
+    fn environment(&self, user: &UserName) -> Result<Arc<RuntimeEnv>> {
+        let footers = self.shared.cache_manager.get_file_metadata_cache();
+        let caches = CacheManagerConfig::default()
+            .with_metadata_cache_limit(footers.cache_limit())
+            .with_file_metadata_cache(Some(Arc::new(UserFooters::new(user, footers))))
+            .with_list_files_cache_limit(0)
+            .with_file_statistics_cache_limit(0);
+        Ok(Arc::new(RuntimeEnv { cache_manager: CacheManager::try_new(&caches)?, ..self.shared.clone() }))
+    }
+}
+
+fn set_defaults(options: &mut ConfigOptions) {
+    options.catalog.create_default_catalog_and_schema = false;
+    options.sql_parser.default_null_ordering = "nulls_min".to_owned();
+    options.sql_parser.parse_float_as_decimal = true;
+    options.execution.parquet.binary_as_string = true;
+}

@@ -1,0 +1,33 @@
+//! A command for each kind of statement.
+
+mod output;
+mod set;
+
+use skep_sql::Statement;
+
+pub(crate) use self::output::Output;
+use crate::context::Context;
+use crate::{Description, Error, Request, Result};
+
+pub(crate) async fn execute(context: &Context, request: &Request) -> Result<Output> {
+    match parse(context, &request.sql)? {
+        Statement::Set(statement) => set::set(context, statement),
+        Statement::Reset(keys) => Ok(set::reset(context, &keys)),
+        Statement::Use(name) => use_database(context, &name).await.map(|()| Output::DONE),
+        _ => Err(Error::Unsupported("This kind of statement is not supported".to_owned())),
+    }
+}
+
+pub(crate) async fn describe(context: &Context, sql: &str) -> Result<Description> {
+    parse(context, sql)?;
+    Ok(Description::default())
+}
+
+pub(crate) async fn use_database(context: &Context, name: &str) -> Result<()> {
+    context.session().change_settings(|settings| settings.database = name.to_lowercase());
+    Ok(())
+}
+
+fn parse(_context: &Context, _sql: &str) -> Result<Statement> {
+    Err(Error::Unsupported("This kind of statement is not supported".to_owned()))
+}

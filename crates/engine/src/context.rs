@@ -1,0 +1,85 @@
+//! What a command has to work with.
+
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::TryStreamExt;
+use skep_auth::UserName;
+
+use crate::{Engine, Operation, Result, Session, Settings};
+
+/// One statement's view of its session and of the engine.
+pub(crate) struct Context {
+    session: Arc<Session>,
+    settings: Arc<Settings>,
+    /// Absent when the work is no statement, such as a metadata call.
+    operation: Option<Arc<Operation>>,
+    state: OnceLock<SessionState>,
+}
+
+impl Context {
+    pub(crate) fn new(
+        session: Arc<Session>,
+        settings: Arc<Settings>,
+        operation: Option<Arc<Operation>>,
+    ) -> Self {
+        Self { session, settings, operation, state: OnceLock::new() }
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        self.session.engine()
+    }
+
+    pub(crate) fn session(&self) -> &Arc<Session> {
+        &self.session
+    }
+
+    pub(crate) fn user(&self) -> &UserName {
+        self.session.user()
+    }
+
+    /// The settings and current database as they were when the statement began.
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Adds a line to the log that the client can fetch.
+    pub(crate) fn log(&self, line: impl Into<String>) {
+        if let Some(operation) = &self.operation {
+            operation.append_log(line.into());
+        }
+    }
+
+    /// Call before the first step that cannot be undone. It fails if the statement was cancelled, and
+    /// otherwise makes it run to its end, so that the client hears what really happened.
+    pub(crate) fn begin_commit(&self) -> Result<()> {
+        self.operation.as_ref().map_or(Ok(()), |operation| operation.begin_commit())
+    }
+
+    /// DataFusion with this statement's user, settings and clock.
+    pub(crate) fn state(&self) -> Result<&SessionState> {
+        if let Some(state) = self.state.get() {
+            return Ok(state);
+        }
+        let state = self.engine().planners().state(self.user(), &self.settings)?;
+        Ok(self.state.get_or_init(|| state))
+    }
+
+    /// Optimizes a plan and spreads it over the executors, if it gains from them.
+    pub(crate) async fn physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.state()?.create_physical_plan(plan).await?)
+    }
+
+    /// Starts a plan. Dropping the stream stops it.
+    pub(crate) async fn stream(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+        Ok(execute_stream(self.physical_plan(plan).await?, self.state()?.task_ctx())?)
+    }
+
+    /// Runs a plan whose result is known to be small.
+    pub(crate) async fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        Ok(self.stream(plan).await?.try_collect().await?)
+    }
+}

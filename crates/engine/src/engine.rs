@@ -1,0 +1,123 @@
+//! The engine: what all sessions of one coordinator share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use skep_auth::UserName;
+use skep_cluster::Runtime;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::planning::Planners;
+use crate::{Error, Operation, OperationId, Result, Session, SessionId, SessionRequest, Settings, metrics};
+
+pub struct EngineConfig {
+    pub runtime: Arc<Runtime>,
+    /// Where statements run: apart from the listeners, which a busy query would otherwise starve.
+    pub compute: Handle,
+    /// What every session starts with.
+    pub settings: Settings,
+}
+
+pub struct Engine {
+    compute: Handle,
+    default_settings: Settings,
+    planners: Planners,
+    sessions: Mutex<HashMap<SessionId, Arc<Session>>>,
+    operations: Mutex<HashMap<OperationId, Arc<Operation>>>,
+    draining: AtomicBool,
+}
+
+impl Engine {
+    pub async fn start(config: EngineConfig) -> Result<Arc<Self>> {
+        metrics::init();
+        Ok(Arc::new(Self {
+            compute: config.compute,
+            default_settings: config.settings,
+            planners: Planners::new(config.runtime),
+            sessions: Mutex::default(),
+            operations: Mutex::default(),
+            draining: AtomicBool::new(false),
+        }))
+    }
+
+    /// The session lasts until [`Session::close`].
+    pub async fn open_session(self: &Arc<Self>, request: SessionRequest) -> Result<Arc<Session>> {
+        if self.is_draining() {
+            return Err(Error::Draining);
+        }
+        let user = request.proxy_user.unwrap_or_else(|| request.login.user.clone());
+        let session = Arc::new(Session::new(Arc::clone(self), request.login, user, request.protocol));
+        for (key, value) in &request.settings {
+            session.set(key, value)?;
+        }
+        if let Some(database) = request.database.filter(|name| !name.is_empty()) {
+            session.use_database(&database).await?;
+        }
+        self.sessions.lock().insert(session.id(), Arc::clone(&session));
+        metrics::count_sessions(session.protocol(), 1);
+        Ok(session)
+    }
+
+    /// An open session, if `caller` is the user who logged in to open it.
+    pub fn session(&self, id: SessionId, caller: &UserName) -> Result<Arc<Session>> {
+        let session = self.sessions.lock().get(&id).cloned();
+        session.filter(|session| session.login().user == *caller).ok_or(Error::UnknownSession)
+    }
+
+    /// An open operation, if its session is `caller`'s.
+    pub fn operation(&self, id: OperationId, caller: &UserName) -> Result<Arc<Operation>> {
+        let operation = self.operations().get(&id).cloned();
+        operation
+            .filter(|operation| operation.session().is_some_and(|session| session.login().user == *caller))
+            .ok_or(Error::UnknownOperation)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
+    /// Refuses new sessions, gives open ones up to `patience` to end their work, and closes them.
+    pub async fn drain(&self, patience: Duration) {
+        self.draining.store(true, Ordering::Relaxed);
+        let idle = async {
+            let open = || self.operations().values().cloned().collect::<Vec<_>>();
+            while open().iter().any(|operation| operation.is_active()) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        if tokio::time::timeout(patience, idle).await.is_err() {
+            tracing::warn!("statements are still open after {patience:?}; cancelling them");
+        }
+        let sessions: Vec<_> = self.sessions.lock().values().cloned().collect();
+        sessions.iter().for_each(|session| session.close());
+    }
+
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.compute.spawn(work)
+    }
+
+    pub(crate) fn default_settings(&self) -> &Settings {
+        &self.default_settings
+    }
+
+    pub(crate) fn planners(&self) -> &Planners {
+        &self.planners
+    }
+
+    pub(crate) fn operations(&self) -> MutexGuard<'_, HashMap<OperationId, Arc<Operation>>> {
+        self.operations.lock()
+    }
+
+    pub(crate) fn forget_session(&self, session: &Session) {
+        if self.sessions.lock().remove(&session.id()).is_some() {
+            metrics::count_sessions(session.protocol(), -1);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! A client's session: who it is, its database and settings, and its open operations.
+
+pub(crate) mod settings;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::ScalarValue;
+use parking_lot::Mutex;
+use skep_auth::{Login, UserName};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+pub use self::settings::Settings;
+use crate::context::Context;
+use crate::{Engine, Error, Operation, OperationId, Result, commands, operation};
+
+const MAX_OPEN_OPERATIONS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SessionId(pub Uuid);
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    HiveServer2,
+    FlightSql,
+    Embedded,
+}
+
+impl Protocol {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HiveServer2 => "hiveserver2",
+            Self::FlightSql => "flight_sql",
+            Self::Embedded => "embedded",
+        }
+    }
+}
+
+pub struct SessionRequest {
+    pub login: Login,
+    /// The user to act for, if the login is allowed to.
+    pub proxy_user: Option<UserName>,
+    pub protocol: Protocol,
+    pub database: Option<String>,
+    /// Keys as SET takes them: `name`, `hiveconf:name` or `hivevar:name`.
+    pub settings: Vec<(String, String)>,
+}
+
+impl SessionRequest {
+    pub fn new(login: Login, protocol: Protocol) -> Self {
+        Self { login, proxy_user: None, protocol, database: None, settings: Vec::new() }
+    }
+}
+
+/// One statement to run.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub sql: String,
+    /// Values for `?` or `$1`, in order.
+    pub parameters: Vec<ScalarValue>,
+    /// Settings for this statement alone.
+    pub overlay: Vec<(String, String)>,
+    pub timeout: Option<Duration>,
+}
+
+impl Request {
+    pub fn new(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), ..Self::default() }
+    }
+}
+
+/// The shape of a statement, found without running it.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// Absent for a command that returns no rows.
+    pub schema: Option<SchemaRef>,
+    /// The type of each parameter, where the statement implies one.
+    pub parameters: Vec<Option<DataType>>,
+}
+
+pub struct Session {
+    id: SessionId,
+    engine: Arc<Engine>,
+    login: Login,
+    user: UserName,
+    protocol: Protocol,
+    /// Replaced whole on a change, so a running statement keeps the settings it began with.
+    settings: Mutex<Arc<Settings>>,
+    /// `None` once the session is closed.
+    operations: Mutex<Option<HashMap<OperationId, Arc<Operation>>>>,
+}
+
+impl Session {
+    pub(crate) fn new(engine: Arc<Engine>, login: Login, user: UserName, protocol: Protocol) -> Self {
+        Self {
+            id: SessionId(Uuid::new_v4()),
+            settings: Mutex::new(Arc::new(engine.default_settings().clone())),
+            engine,
+            login,
+            user,
+            protocol,
+            operations: Mutex::new(Some(HashMap::new())),
+        }
+    }
+
+    pub fn id(&self) -> SessionId {
+        self.id
+    }
+
+    pub fn login(&self) -> &Login {
+        &self.login
+    }
+
+    /// The user that statements run as: the login's, or the one it acts for.
+    pub fn user(&self) -> &UserName {
+        &self.user
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.settings.lock())
+    }
+
+    pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        self.change_settings(|settings| settings.set(key, value))
+    }
+
+    /// Returns one setting to the server's default, or all of them.
+    pub fn reset(&self, key: Option<&str>) {
+        self.change_settings(|settings| settings.reset(key, self.engine.default_settings()));
+    }
+
+    pub async fn use_database(self: &Arc<Self>, name: &str) -> Result<()> {
+        commands::use_database(&self.context(), name).await
+    }
+
+    /// Starts a statement in the background. What is wrong with its SQL shows in the operation's state.
+    pub fn submit(self: &Arc<Self>, request: Request) -> Result<Arc<Operation>> {
+        let mut settings = self.settings();
+        for (key, value) in &request.overlay {
+            Arc::make_mut(&mut settings).set(key, value)?;
+        }
+        let operation = self.open_operation()?;
+        let context = Context::new(Arc::clone(self), settings, Some(Arc::clone(&operation)));
+        self.engine.spawn(operation::run(context, Arc::clone(&operation), request));
+        Ok(operation)
+    }
+
+    /// Plans a statement without running it, for a client that prepares it first.
+    pub async fn describe(self: &Arc<Self>, sql: &str) -> Result<Description> {
+        let (context, sql) = (self.context(), sql.to_owned());
+        let planning = self.engine.spawn(async move { commands::describe(&context, &sql).await });
+        AbortOnDropHandle::new(planning).await.map_err(|error| Error::Internal(error.to_string()))?
+    }
+
+    /// Makes rows that a gateway has built, such as the answer to a metadata call, into an operation.
+    pub fn offer(self: &Arc<Self>, rows: RecordBatch) -> Result<Arc<Operation>> {
+        let operation = self.open_operation()?;
+        operation.complete_with(rows);
+        Ok(operation)
+    }
+
+    /// Closes the session and every operation that is still open in it.
+    pub fn close(&self) {
+        let Some(operations) = self.operations.lock().take() else { return };
+        operations.values().for_each(|operation| operation.close());
+        self.engine.forget_session(self);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.operations.lock().is_none()
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// A context for work that is no statement, such as a metadata call.
+    pub(crate) fn context(self: &Arc<Self>) -> Context {
+        Context::new(Arc::clone(self), self.settings(), None)
+    }
+
+    pub(crate) fn change_settings<T>(&self, change: impl FnOnce(&mut Settings) -> T) -> T {
+        change(Arc::make_mut(&mut self.settings.lock()))
+    }
+
+    pub(crate) fn forget(&self, id: OperationId) {
+        if let Some(operations) = self.operations.lock().as_mut() {
+            operations.remove(&id);
+        }
+        self.engine.operations().remove(&id);
+    }
+
+    fn open_operation(self: &Arc<Self>) -> Result<Arc<Operation>> {
+        let mut guard = self.operations.lock();
+        let operations = guard.as_mut().ok_or(Error::UnknownSession)?;
+        if operations.len() >= MAX_OPEN_OPERATIONS {
+            return Err(Error::LimitExceeded(format!(
+                "A session may hold {MAX_OPEN_OPERATIONS} open statements. Close those that are done"
+            )));
+        }
+        let operation = Arc::new(Operation::new(self));
+        operations.insert(operation.id(), Arc::clone(&operation));
+        self.engine.operations().insert(operation.id(), Arc::clone(&operation));
+        Ok(operation)
+    }
+}

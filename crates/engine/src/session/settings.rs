@@ -1,0 +1,252 @@
+//! A session's database, settings and variables.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// A setting that skep acts on.
+pub(crate) struct Setting {
+    pub(crate) key: &'static str,
+    /// Hive's or Spark's other name for it.
+    aliases: &'static [&'static str],
+    pub(crate) default: &'static str,
+    values: Values,
+    pub(crate) meaning: &'static str,
+}
+
+enum Values {
+    Boolean,
+    /// A whole number, zero or more.
+    Count,
+    /// A number of seconds, or a number with a unit from `ms` to `d`.
+    Duration,
+    TimeZone,
+    /// One of these words, in any case. With one word, the others would change results and are refused.
+    OneOf(&'static [&'static str]),
+}
+
+pub(crate) const TIME_ZONE: Setting = Setting {
+    key: "spark.sql.session.timeZone",
+    aliases: &["hive.local.time.zone"],
+    default: "UTC",
+    values: Values::TimeZone,
+    meaning: "The zone of the current time, and of conversions between timestamps and Unix times",
+};
+const QUERY_TIMEOUT: Setting = Setting {
+    key: "hive.query.timeout.seconds",
+    aliases: &["spark.sql.thriftServer.queryTimeout"],
+    default: "0",
+    values: Values::Duration,
+    meaning: "Cancels a statement that has no result after this long; 0 is never",
+};
+const SUBSTITUTE: Setting = Setting {
+    key: "hive.variable.substitute",
+    aliases: &["spark.sql.variable.substitute"],
+    default: "true",
+    values: Values::Boolean,
+    meaning: "Whether ${name} in a statement is replaced by the variable's value",
+};
+pub(crate) const LOCAL_SCAN_BYTES: Setting = Setting {
+    key: "skep.distribute.min.bytes",
+    aliases: &[],
+    default: "33554432",
+    values: Values::Count,
+    meaning: "A query that scans fewer bytes than this runs on the coordinator",
+};
+
+/// A setting whose other values would change results in a way that skep does not offer.
+const fn fixed(key: &'static str, values: &'static [&'static str]) -> Setting {
+    let meaning = "Other values are refused, because they would change results";
+    Setting { key, aliases: &[], default: values[0], values: Values::OneOf(values), meaning }
+}
+
+pub(crate) const KNOWN: &[Setting] = &[
+    TIME_ZONE,
+    QUERY_TIMEOUT,
+    SUBSTITUTE,
+    LOCAL_SCAN_BYTES,
+    fixed("hive.support.quoted.identifiers", &["column"]),
+    fixed("spark.sql.ansi.enabled", &["false"]),
+    fixed("spark.sql.caseSensitive", &["false"]),
+    fixed("spark.sql.decimalOperations.allowPrecisionLoss", &["true"]),
+    fixed("spark.sql.parser.escapedStringLiterals", &["false"]),
+    fixed("spark.sql.parser.quotedRegexColumnNames", &["false"]),
+];
+
+const SECRET_WORDS: &[&str] = &["secret", "password", "token", "credential", "access.key", "account.key"];
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub(crate) database: String,
+    /// Keys as typed, or as declared for a known setting; variables keep their `hivevar:` prefix.
+    values: BTreeMap<String, String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { database: "default".to_owned(), values: BTreeMap::new() }
+    }
+}
+
+impl Settings {
+    pub fn database(&self) -> &str {
+        &self.database
+    }
+
+    /// Any key is taken, since scripts use settings as variables and tune engines that skep replaces.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let (key, known) = resolve(key);
+        match known {
+            Some(setting) => setting.check(value)?,
+            None if key.starts_with("skep.") => {
+                return Err(Error::Invalid(format!("There is no setting {key}. SET -v lists them")));
+            }
+            None => {}
+        }
+        let others = self.values.iter().filter(|(other, _)| *other != key);
+        if others.map(|(k, v)| k.len() + v.len()).sum::<usize>() + key.len() + value.len() > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            return Err(Error::LimitExceeded(format!("A session's settings may hold {limit} MiB in all")));
+        }
+        self.values.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    /// The value that a client may be shown.
+    pub fn show(&self, key: &str) -> Option<&str> {
+        self.get(key).map(|value| redact(key, value))
+    }
+
+    /// Everything that has been set, as a client may be shown it.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), redact(key, value)))
+    }
+
+    pub(crate) fn reset(&mut self, key: Option<&str>, defaults: &Self) {
+        let Some((key, _)) = key.map(resolve) else { return self.values.clone_from(&defaults.values) };
+        match defaults.values.get(key) {
+            Some(value) => self.values.insert(key.to_owned(), value.clone()),
+            None => self.values.remove(key),
+        };
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        let (key, known) = resolve(key);
+        self.values.get(key).map(String::as_str).or(known.map(|setting| setting.default))
+    }
+
+    /// What `${name}` stands for: a variable first, then a setting.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        let bare = name.strip_prefix("hivevar:").unwrap_or(name);
+        self.get(&format!("hivevar:{bare}")).or_else(|| self.get(bare))
+    }
+
+    pub(crate) fn text(&self, setting: &Setting) -> &str {
+        self.values.get(setting.key).map_or(setting.default, String::as_str)
+    }
+
+    /// Whether a Boolean setting or a choice of words has this value.
+    pub(crate) fn is(&self, setting: &Setting, word: &str) -> bool {
+        self.text(setting).eq_ignore_ascii_case(word)
+    }
+
+    pub(crate) fn count(&self, setting: &Setting) -> u64 {
+        self.text(setting).parse().unwrap_or_default()
+    }
+
+    pub(crate) fn substitutes_variables(&self) -> bool {
+        self.is(&SUBSTITUTE, "true")
+    }
+
+    pub(crate) fn query_timeout(&self) -> Option<Duration> {
+        parse_duration(self.text(&QUERY_TIMEOUT)).filter(|timeout| !timeout.is_zero())
+    }
+}
+
+impl Setting {
+    fn check(&self, value: &str) -> Result<()> {
+        let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
+        let (valid, expected) = match self.values {
+            Values::Boolean => (is_one_of(&["true", "false"]), "true or false".to_owned()),
+            Values::Count => (value.parse::<u64>().is_ok(), "a whole number".to_owned()),
+            Values::Duration => (parse_duration(value).is_some(), "a time such as 30 or 5min".to_owned()),
+            Values::TimeZone => (is_time_zone(value), "a zone such as Asia/Shanghai or +08:00".to_owned()),
+            Values::OneOf(words) => (is_one_of(words), words.join(" or ")),
+        };
+        if valid {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("{} cannot be '{value}' in skep. Use {expected}", self.key)))
+    }
+}
+
+fn resolve(key: &str) -> (&str, Option<&'static Setting>) {
+    let key = ["hiveconf:", "sparkconf:"].iter().find_map(|prefix| key.strip_prefix(prefix)).unwrap_or(key);
+    let names = |setting: &Setting| {
+        setting.aliases.iter().chain([&setting.key]).any(|name| name.eq_ignore_ascii_case(key))
+    };
+    let known = KNOWN.iter().find(|setting| names(setting));
+    (known.map_or(key, |setting| setting.key), known)
+}
+
+fn redact<'a>(key: &str, value: &'a str) -> &'a str {
+    let key = key.to_ascii_lowercase();
+    if SECRET_WORDS.iter().any(|word| key.contains(word)) { "*********(redacted)" } else { value }
+}
+
+fn is_time_zone(name: &str) -> bool {
+    name.parse::<datafusion::arrow::array::timezone::Tz>().is_ok()
+}
+
+fn parse_duration(text: &str) -> Option<Duration> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let millis: u64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "ms" => 1,
+        "" | "s" | "sec" => 1_000,
+        "m" | "min" => 60_000,
+        "h" => 3_600_000,
+        "d" => 86_400_000,
+        _ => return None,
+    };
+    number.parse::<u64>().ok()?.checked_mul(millis).map(Duration::from_millis)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_is_a_valid_value() {
+        for setting in KNOWN {
+            setting.check(setting.default).unwrap();
+        }
+    }
+
+    #[test]
+    fn an_alias_and_a_prefix_reach_the_same_setting() {
+        let mut settings = Settings::default();
+        settings.set("hiveconf:spark.sql.thriftServer.queryTimeout", "2min").unwrap();
+        assert_eq!(settings.query_timeout(), Some(Duration::from_secs(120)));
+        settings.reset(Some("hive.query.timeout.seconds"), &Settings::default());
+        assert_eq!(settings.query_timeout(), None);
+    }
+
+    #[test]
+    fn a_variable_hides_a_setting_unless_the_setting_is_named() {
+        let mut settings = Settings::default();
+        settings.set("day", "1").unwrap();
+        settings.set("hivevar:day", "2").unwrap();
+        assert_eq!(settings.variable("day"), Some("2"));
+        assert_eq!(settings.variable("hiveconf:day"), Some("1"));
+    }
+
+    #[test]
+    fn secrets_are_not_shown() {
+        let mut settings = Settings::default();
+        settings.set("fs.s3a.secret.key", "hunter2").unwrap();
+        assert_eq!(settings.show("fs.s3a.secret.key"), Some("*********(redacted)"));
+        assert!(settings.entries().all(|(_, value)| value != "hunter2"));
+    }
+}
