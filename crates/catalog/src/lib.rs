@@ -2,21 +2,59 @@
 //!
 //! The model follows the Hive Metastore's, with types and locations as text. A [`Catalog`] is read
 //! through its look-up methods and written only through [`Catalog::apply`], whose [`Change`]s can be
-//! serialized, so that a commit can record what it is about to do.
+//! serialized, so that a commit can record what it is about to do. Each session sees the shared catalog
+//! through a [`SessionCatalog`], which adds its temporary tables.
 
 mod catalog;
+mod embedded;
 mod error;
 mod filter;
+mod grants;
 mod model;
 pub mod partition_name;
+mod session;
 mod statistics;
+
+use std::sync::Arc;
 
 pub use catalog::{Catalog, Change};
 pub use error::{CatalogError, Result};
 pub use filter::{Comparison, KeyKind, KeyValue, PartitionFilter};
+pub use grants::{
+    ADMIN_ROLE, Action, Grant, GrantStore, Membership, PUBLIC_ROLE, Policy, PolicyChange, Principal,
+    Securable,
+};
 pub use model::{
     Buckets, Column, DEFAULT_DATABASE, Database, Partition, Properties, SerDe, SortColumn, StorageDescriptor,
-    Table, TableId, TableKind, TableSummary, View, now,
+    Table, TableId, TableKind, TableSummary, View, is_within, now,
 };
 pub use partition_name::DEFAULT_PARTITION;
+pub use session::SessionCatalog;
 pub use statistics::{ColumnStatistics, Statistics};
+
+/// An open catalog, and the grants on what it holds.
+#[derive(Clone, Debug)]
+pub struct Metadata {
+    pub catalog: Arc<dyn Catalog>,
+    pub grants: Arc<dyn GrantStore>,
+}
+
+/// Opens `sqlite:PATH` or `postgres://..`, and brings its schema up to date. A new catalog gets the
+/// default database, at the URL `warehouse`.
+pub async fn open(url: &str, warehouse: &str) -> Result<Metadata> {
+    let embedded = Arc::new(embedded::EmbeddedCatalog::open(url).await?);
+    if embedded.database(DEFAULT_DATABASE).await?.is_none() {
+        let default = Database {
+            name: DEFAULT_DATABASE.to_owned(),
+            comment: Some("Default Hive database".to_owned()),
+            location: warehouse.trim_end_matches('/').to_owned(),
+            ..Database::default()
+        };
+        match embedded.apply(&[Change::CreateDatabase(default)]).await {
+            // Another coordinator may be starting too.
+            Ok(()) | Err(CatalogError::DatabaseExists(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Metadata { catalog: embedded.clone(), grants: embedded })
+}

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Statistics, partition_name};
+use crate::{Principal, Statistics, partition_name};
 
 /// The database that always exists, and that sessions start in.
 pub const DEFAULT_DATABASE: &str = "default";
@@ -25,7 +25,7 @@ pub struct Database {
     pub comment: Option<String>,
     /// The URL under which new tables get their directories.
     pub location: String,
-    pub owner: Option<String>,
+    pub owner: Option<Principal>,
     pub properties: Properties,
 }
 
@@ -63,9 +63,9 @@ pub enum TableKind {
 pub struct Table {
     pub id: TableId,
     pub kind: TableKind,
-    /// Whether it lives in one session only.
+    /// Whether it lives in one [`SessionCatalog`](crate::SessionCatalog) only.
     pub temporary: bool,
-    pub owner: Option<String>,
+    pub owner: Option<Principal>,
     pub created: i64,
     /// Of a view, only the columns are filled in.
     pub storage: StorageDescriptor,
@@ -125,12 +125,12 @@ impl Table {
 }
 
 /// What a listing shows of a table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableSummary {
     pub id: TableId,
     pub kind: TableKind,
     pub temporary: bool,
-    pub owner: Option<String>,
+    pub owner: Option<Principal>,
     pub comment: Option<String>,
 }
 
@@ -140,6 +140,8 @@ pub struct View {
     pub text: String,
     /// The database that the query's unqualified names belong to.
     pub database: String,
+    /// The user who wrote the query, and whose privileges it lends to its readers.
+    pub definer: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -196,4 +198,10 @@ pub struct Partition {
     pub created: i64,
     pub properties: Properties,
     pub statistics: Statistics,
+}
+
+/// Whether the URL `location` is `directory` or lies below it.
+pub fn is_within(location: &str, directory: &str) -> bool {
+    let rest = location.strip_prefix(directory.trim_end_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
