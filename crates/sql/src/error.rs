@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::Location;
 
 pub type Result<T, E = SqlError> = std::result::Result<T, E>;
@@ -50,6 +51,36 @@ pub enum SqlError {
 }
 
 impl SqlError {
+    pub(crate) fn syntax(message: impl Into<String>, location: Location) -> Self {
+        Self::Syntax { message: message.into(), position: location.into() }
+    }
+
+    pub(crate) fn unsupported(
+        feature: impl Into<String>,
+        location: Location,
+        advice: Option<&'static str>,
+    ) -> Self {
+        Self::Unsupported { feature: feature.into(), position: location.into(), advice }
+    }
+
+    /// Recovers the position that sqlparser appends to its messages; `fallback` is for those without one.
+    pub(crate) fn from_parser(error: ParserError, fallback: Location) -> Self {
+        let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
+            return Self::TooDeep { position: fallback.into() };
+        };
+        let located = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
+        });
+        let (message, location) = located.unwrap_or((&text, fallback));
+        let message = match message.strip_prefix("Expected: ").and_then(|rest| rest.split_once(", found: ")) {
+            Some((expected, "EOF")) => format!("expected {expected}, but the statement ends"),
+            Some((expected, found)) => format!("expected {expected}, found {}", excerpt(found)),
+            None => excerpt(message),
+        };
+        Self::syntax(message, location)
+    }
+
     /// The SQLSTATE that a client should see.
     pub fn sqlstate(&self) -> &'static str {
         match self {
@@ -61,4 +92,16 @@ impl SqlError {
             }
         }
     }
+}
+
+impl From<ParserError> for SqlError {
+    fn from(error: ParserError) -> Self {
+        Self::from_parser(error, Location::new(1, 1))
+    }
+}
+
+/// The start of `text`, short enough for a one-line message.
+fn excerpt(text: &str) -> String {
+    let start: String = text.chars().take_while(|c| !matches!(c, '\n' | '\r')).take(120).collect();
+    if start.len() < text.len() { start + "..." } else { start }
 }

@@ -1,14 +1,22 @@
 //! HiveQL text to statements.
 //!
 //! A script is cut up by [`split_statements`], `${..}` variables are filled in by [`substitute`],
-//! and [`parse`] turns one statement into a [`Statement`]. Queries and expressions are read by
-//! sqlparser under our dialect; Hive's own statements are read here. Nothing in this crate knows
-//! about DataFusion or the catalog.
+//! and [`parse`] turns one statement into a [`Statement`]. Hive's own statements are read in
+//! `parser`; queries and expressions are read by sqlparser under the dialect in [`query`]. Nothing
+//! in this crate knows about DataFusion or the catalog.
 
 mod ast;
 mod error;
+mod parser;
+pub mod query;
+mod script;
+mod tokens;
 mod types;
+mod variables;
 
 pub use ast::*;
 pub use error::{Position, Result, SqlError};
+pub use parser::{parse, parse_columns, parse_query};
+pub use script::{ends_statement, split_statements};
 pub use types::{HiveType, StructField};
+pub use variables::substitute;

@@ -10,6 +10,8 @@ mod names;
 mod show;
 mod table;
 
+use std::sync::Arc;
+
 pub use ddl::*;
 pub use dml::*;
 pub use grant::*;
@@ -34,7 +36,7 @@ pub enum Statement {
 
 /// A SELECT, VALUES or set operation, with its WITH clause.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Query(pub Box<sqlparser::ast::Query>);
+pub struct Query(pub Arc<sqlparser::ast::Query>);
 
 /// `EXPLAIN [mode] statement`
 #[derive(Debug, Clone, PartialEq)]

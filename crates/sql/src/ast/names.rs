@@ -9,6 +9,30 @@ pub struct TableName {
     pub name: String,
 }
 
+impl TableName {
+    /// The table that these dot-separated parts name, if they name one.
+    pub fn from_parts(parts: &[impl AsRef<str>]) -> Option<Self> {
+        let parts: Vec<_> = parts.iter().map(|part| part.as_ref().to_lowercase()).collect();
+        let (database, name) = match parts.as_slice() {
+            // Hive's SHOW CREATE TABLE has printed both names inside one pair of backticks.
+            [name] => {
+                name.split_once('.').map_or((None, name.as_str()), |(database, name)| (Some(database), name))
+            }
+            [database, name] => (Some(database.as_str()), name.as_str()),
+            [catalog, database, name] if Self::is_catalog(catalog) => {
+                (Some(database.as_str()), name.as_str())
+            }
+            _ => return None,
+        };
+        Some(Self { database: database.map(str::to_owned), name: name.to_owned() })
+    }
+
+    /// Whether `name`, in lower case, is one that tools put before a database for the only catalog.
+    pub fn is_catalog(name: &str) -> bool {
+        matches!(name, "spark_catalog" | "hive" | "skep")
+    }
+}
+
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.database {

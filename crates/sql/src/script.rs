@@ -1,0 +1,110 @@
+//! Cutting a script into statements.
+
+/// The statements of `script`, without their semicolons and without the comments that lead them.
+///
+/// A semicolon inside quotes, backticks or a comment does not end a statement. A quote that is
+/// never closed runs to the end, and parsing that statement reports it.
+pub fn split_statements(script: &str) -> Vec<&str> {
+    let mut statements = Vec::new();
+    let mut rest = skip_trivia(script);
+    while !rest.is_empty() {
+        let (statement, after) = cut(rest).unwrap_or((rest, ""));
+        if !statement.is_empty() {
+            statements.push(statement.trim_end());
+        }
+        rest = skip_trivia(after);
+    }
+    statements
+}
+
+/// Whether every statement in `input` has its semicolon, so that a prompt can stop reading.
+pub fn ends_statement(input: &str) -> bool {
+    let mut rest = skip_trivia(input);
+    while let Some((_, after)) = cut(rest) {
+        rest = skip_trivia(after);
+    }
+    rest.is_empty()
+}
+
+/// `text` from its first character that is neither white space nor part of a closed comment.
+pub(crate) fn skip_trivia(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        match comment_length(text.as_bytes()) {
+            Some(length) => text = &text[length..],
+            None => return text,
+        }
+    }
+}
+
+/// The text before and after the first semicolon that ends a statement.
+fn cut(text: &str) -> Option<(&str, &str)> {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    while let Some(rest) = bytes.get(at..) {
+        at += match rest {
+            [] => break,
+            [b';', ..] => return Some((&text[..at], &text[at + 1..])),
+            [quote @ (b'\'' | b'"' | b'`'), body @ ..] => 2 + quoted_length(body, *quote)?,
+            // A glob in an unquoted path, as in `SET input=/logs/*`, opens no comment.
+            [b'/', b'*', ..] if at > 0 && bytes[at - 1].is_ascii_alphanumeric() => {
+                comment_length(rest).unwrap_or(2)
+            }
+            [b'/', b'*', ..] => comment_length(rest)?,
+            _ => comment_length(rest).unwrap_or(1),
+        };
+    }
+    None
+}
+
+fn quoted_length(body: &[u8], quote: u8) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        match *body.get(at)? {
+            byte if byte == quote => return Some(at),
+            b'\\' if quote != b'`' => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
+/// The length of the comment that `text` starts with. Block comments nest.
+fn comment_length(text: &[u8]) -> Option<usize> {
+    if text.starts_with(b"--") {
+        return Some(text.iter().position(|&byte| byte == b'\n').unwrap_or(text.len()));
+    }
+    text.strip_prefix(b"/*")?;
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 {
+        match text.get(at..at + 2)? {
+            b"/*" => (at, depth) = (at + 2, depth + 1),
+            b"*/" => (at, depth) = (at + 2, depth - 1),
+            _ => at += 1,
+        }
+    }
+    Some(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn semicolons_in_quotes_and_comments_do_not_split() {
+        let script = "\u{feff}-- it's; first\nselect ';', \"\\\";\", `;\\`;; /* a; /* b; */ */ select 2 -- c;\n; -- end";
+        assert_eq!(split_statements(script), ["select ';', \"\\\";\", `;\\`", "select 2 -- c;"]);
+    }
+
+    #[test]
+    fn an_open_quote_runs_to_the_end() {
+        assert_eq!(split_statements("set in=/logs/*; select '文; 2"), ["set in=/logs/*", "select '文; 2"]);
+    }
+
+    #[test]
+    fn a_prompt_waits_for_the_last_semicolon() {
+        assert!(ends_statement("select 1; -- done"));
+        for open in ["select 1", "select 1; select ';", "select 1 /* ;", "select 1 -- ;"] {
+            assert!(!ends_statement(open), "{open}");
+        }
+    }
+}
