@@ -1,0 +1,1 @@
+//! Commits stopped at every step.

@@ -1,0 +1,84 @@
+//! Why a path was refused, or a file operation or commit failed.
+
+use std::io;
+
+use skep_catalog::CatalogError;
+
+use crate::Location;
+
+pub type Result<T, E = StorageError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error("{text:?} is not a valid path: {reason}.")]
+    InvalidPath { text: String, reason: &'static str },
+    #[error("The file system '{0}' is not supported. Use a local path or a file: URL.")]
+    UnsupportedScheme(String),
+    #[error(
+        "{0} is outside the warehouse and the allowed paths. Start skep with --allow-path to let SQL use it."
+    )]
+    OutsideRoots(Location),
+    #[error("{0} is or holds one of the server's own files, which SQL may not touch. Use another path.")]
+    Protected(Location),
+    #[error("{0} is or holds the warehouse or an allowed root, which is never replaced. Use a subdirectory.")]
+    Root(Location),
+    #[error("The links at {0} form a loop. Remove one of them.")]
+    LinkLoop(Location),
+    #[error(
+        "{0} belongs to a transactional (ACID) table, which is not supported. \
+         Copy its rows to a plain table with Hive."
+    )]
+    Transactional(Location),
+    #[error("{0} is a file, where a directory is needed.")]
+    NotADirectory(Location),
+    #[error("{0} already exists. Move it away, or use another name.")]
+    Exists(Location),
+    #[error("{0} disappeared before the statement could commit. Run it again.")]
+    Vanished(Location),
+    #[error("The statement both overwrites {0} and writes to it elsewhere. Split it in two.")]
+    WrittenTwice(Location),
+    #[error("Another statement has kept {0} locked for too long. Try again later.")]
+    Busy(Location),
+    #[error("Failed to {action} {location}: {source}")]
+    Io { action: &'static str, location: Location, source: io::Error },
+    #[error("The commit record {location} cannot be understood: {source}")]
+    Record { location: Location, source: serde_json::Error },
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+    #[error(
+        "The commit was interrupted, and takes effect wholly or not at all when the table is next used; \
+         check the table before you repeat the statement. {0}"
+    )]
+    Unsettled(Box<StorageError>),
+    #[error("The commit's task ended early: {0}")]
+    Task(#[source] tokio::task::JoinError),
+}
+
+impl StorageError {
+    /// For `map_err` on the result of doing `action` to `location`.
+    pub(crate) fn io(action: &'static str, location: &Location) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, location: location.clone(), source }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
+    }
+
+    /// A name for the error in Spark's manner, and its SQLSTATE.
+    pub fn class_and_sqlstate(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::InvalidPath { .. } | Self::NotADirectory(_) | Self::LinkLoop(_) => {
+                ("INVALID_PATH", "42K05")
+            }
+            Self::UnsupportedScheme(_) | Self::Transactional(_) | Self::WrittenTwice(_) => {
+                ("UNSUPPORTED_FEATURE", "0A000")
+            }
+            Self::OutsideRoots(_) | Self::Protected(_) | Self::Root(_) => ("PATH_NOT_ALLOWED", "42501"),
+            Self::Exists(_) => ("PATH_ALREADY_EXISTS", "42K04"),
+            Self::Vanished(_) | Self::Busy(_) => ("CONCURRENT_CHANGE", "40001"),
+            Self::Io { .. } | Self::Record { .. } => ("STORAGE_FAILURE", "58030"),
+            Self::Catalog(error) => error.class_and_sqlstate(),
+            Self::Unsettled(_) | Self::Task(_) => ("COMMIT_OUTCOME_UNKNOWN", "40003"),
+        }
+    }
+}

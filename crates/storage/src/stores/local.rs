@@ -1,0 +1,152 @@
+//! Names and directories on this machine.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Entry, EntryKind, FileSystem, Version};
+use crate::{Location, RESERVED_PREFIX, Result, StorageError};
+
+#[derive(Debug)]
+pub(crate) struct LocalFiles;
+
+#[async_trait]
+impl FileSystem for LocalFiles {
+    async fn entry(&self, location: &Location) -> Result<Option<Entry>> {
+        let metadata = run("look up", location, |path| if_present(fs::symlink_metadata(path))).await?;
+        Ok(metadata.map(|metadata| entry(location.clone(), &metadata)))
+    }
+
+    async fn list(&self, directory: &Location) -> Result<Vec<Entry>> {
+        let parent = directory.clone();
+        run("list", directory, move |path| {
+            let children = match fs::read_dir(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+                children => children?,
+            };
+            let mut entries = Vec::new();
+            for child in children {
+                let child = child?;
+                let name = child.file_name();
+                let location = name.to_str().and_then(|name| parent.join(name).ok()).ok_or_else(|| {
+                    io::Error::other(format!("the name {name:?} is not printable UTF-8, so rename that file"))
+                })?;
+                entries.extend(if_present(child.metadata())?.map(|metadata| entry(location, &metadata)));
+            }
+            entries.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+            Ok(entries)
+        })
+        .await
+    }
+
+    async fn create_directory(&self, directory: &Location) -> Result<()> {
+        run("create the directory", directory, |path| fs::create_dir_all(path)).await
+    }
+
+    async fn rename(&self, from: &Location, to: &Location) -> Result<()> {
+        let to = PathBuf::from(to.path());
+        run("move", from, move |from| {
+            if if_present(fs::symlink_metadata(&to))?.is_some() {
+                return Err(io::Error::new(ErrorKind::AlreadyExists, format!("{} exists", to.display())));
+            }
+            fs::rename(from, to)
+        })
+        .await
+    }
+
+    async fn same_volume(&self, one: &Location, other: &Location) -> Result<bool> {
+        let other = PathBuf::from(other.path());
+        run("look up", one, move |one| {
+            // Two mounts of one device have the same number, yet refuse renames. Linux says so
+            // before it notices that the source does not exist.
+            let probe = format!("{RESERVED_PREFIX}probe");
+            let outcome = fs::rename(one.join(&probe), other.join(&probe));
+            let crosses_mounts = outcome.is_err_and(|error| error.kind() == ErrorKind::CrossesDevices);
+            Ok(!crosses_mounts && fs::metadata(one)?.dev() == fs::metadata(other)?.dev())
+        })
+        .await
+    }
+
+    async fn copy(&self, from: &Location, to: &Location) -> Result<()> {
+        let to = PathBuf::from(to.path());
+        // Not `fs::copy`, which would carry the source's permissions into the table.
+        run("copy", from, move |from| io::copy(&mut File::open(from)?, &mut File::create_new(to)?).map(drop))
+            .await
+    }
+
+    async fn remove(&self, location: &Location) -> Result<()> {
+        run("remove", location, |path| match if_present(fs::symlink_metadata(path))? {
+            Some(metadata) if metadata.is_dir() => if_present(fs::remove_dir_all(path)).map(drop),
+            Some(_) => if_present(fs::remove_file(path)).map(drop),
+            None => Ok(()),
+        })
+        .await
+    }
+
+    async fn remove_if_empty(&self, directory: &Location) -> Result<()> {
+        run("remove", directory, |path| match if_present(fs::remove_dir(path)) {
+            Err(error) if error.kind() != ErrorKind::DirectoryNotEmpty => Err(error),
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    async fn read(&self, file: &Location, limit: u64) -> Result<Bytes> {
+        run("read", file, move |path| {
+            let mut contents = Vec::new();
+            File::open(path)?.take(limit).read_to_end(&mut contents)?;
+            Ok(contents.into())
+        })
+        .await
+    }
+
+    async fn write(&self, file: &Location, contents: Bytes) -> Result<()> {
+        run("write", file, move |path| fs::write(path, contents)).await
+    }
+
+    async fn sync(&self, location: &Location) -> Result<()> {
+        run("sync", location, |path| File::open(path)?.sync_all()).await
+    }
+}
+
+async fn run<T: Send + 'static>(
+    action: &'static str,
+    location: &Location,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let path = PathBuf::from(location.path());
+    blocking(move || work(&path)).await.map_err(StorageError::io(action, location))
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn version(metadata: &Metadata) -> Version {
+    let modified = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+    Version { size: metadata.len(), modified }
+}
+
+fn entry(location: Location, metadata: &Metadata) -> Entry {
+    let kind = match metadata.file_type() {
+        kind if kind.is_file() => EntryKind::File,
+        kind if kind.is_dir() => EntryKind::Directory,
+        kind if kind.is_symlink() => EntryKind::Link,
+        _ => EntryKind::Special,
+    };
+    Entry { location, kind, version: version(metadata) }
+}
