@@ -43,6 +43,14 @@ pub enum Mechanism {
     Cookie,
 }
 
+/// The other end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// Whether the connection is under TLS.
+    pub encrypted: bool,
+}
+
 /// The outcome of a successful login.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Login {
