@@ -8,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use skep_auth::UserName;
+use skep_storage::Warehouse;
 
 use crate::{Engine, Operation, Result, Session, Settings};
 
@@ -35,6 +36,10 @@ impl Context {
 
     pub(crate) fn session(&self) -> &Arc<Session> {
         &self.session
+    }
+
+    pub(crate) fn warehouse(&self) -> &Arc<Warehouse> {
+        self.engine().warehouse()
     }
 
     pub(crate) fn user(&self) -> &UserName {

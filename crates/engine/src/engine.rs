@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use skep_auth::UserName;
 use skep_cluster::Runtime;
+use skep_storage::Warehouse;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -16,6 +17,7 @@ use crate::{Error, Operation, OperationId, Result, Session, SessionId, SessionRe
 
 pub struct EngineConfig {
     pub runtime: Arc<Runtime>,
+    pub warehouse: Arc<Warehouse>,
     /// Where statements run: apart from the listeners, which a busy query would otherwise starve.
     pub compute: Handle,
     /// What every session starts with.
@@ -26,6 +28,7 @@ pub struct Engine {
     compute: Handle,
     default_settings: Settings,
     planners: Planners,
+    warehouse: Arc<Warehouse>,
     sessions: Mutex<HashMap<SessionId, Arc<Session>>>,
     operations: Mutex<HashMap<OperationId, Arc<Operation>>>,
     draining: AtomicBool,
@@ -37,7 +40,8 @@ impl Engine {
         Ok(Arc::new(Self {
             compute: config.compute,
             default_settings: config.settings,
-            planners: Planners::new(config.runtime),
+            planners: Planners::new(config.runtime, config.warehouse.location().clone()),
+            warehouse: config.warehouse,
             sessions: Mutex::default(),
             operations: Mutex::default(),
             draining: AtomicBool::new(false),
@@ -94,6 +98,7 @@ impl Engine {
         }
         let sessions: Vec<_> = self.sessions.lock().values().cloned().collect();
         sessions.iter().for_each(|session| session.close());
+        self.warehouse.close().await;
     }
 
     pub(crate) fn spawn<T: Send + 'static>(
@@ -105,6 +110,10 @@ impl Engine {
 
     pub(crate) fn default_settings(&self) -> &Settings {
         &self.default_settings
+    }
+
+    pub(crate) fn warehouse(&self) -> &Arc<Warehouse> {
+        &self.warehouse
     }
 
     pub(crate) fn planners(&self) -> &Planners {

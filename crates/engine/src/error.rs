@@ -18,6 +18,8 @@ pub enum Error {
     DataFusion(#[from] DataFusionError),
     #[error(transparent)]
     Catalog(#[from] skep_catalog::CatalogError),
+    #[error(transparent)]
+    Storage(#[from] skep_storage::StorageError),
     /// Something that Hive or Spark would do and skep does not.
     #[error("{0}")]
     Unsupported(String),
@@ -112,6 +114,10 @@ impl Error {
             Self::Sql(error) => ErrorClass { sqlstate: error.sqlstate(), ..ErrorClass::PARSE_SYNTAX_ERROR },
             Self::DataFusion(error) => explain(error).0,
             Self::Catalog(error) => {
+                let (name, sqlstate) = error.class_and_sqlstate();
+                ErrorClass { name, sqlstate }
+            }
+            Self::Storage(error) => {
                 let (name, sqlstate) = error.class_and_sqlstate();
                 ErrorClass { name, sqlstate }
             }

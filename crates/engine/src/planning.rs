@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use skep_auth::UserName;
 use skep_cluster::{Runtime, Scope};
+use skep_storage::Location;
 
 use crate::session::settings::TIME_ZONE;
 use crate::{Error, Result, Settings};
@@ -14,17 +15,18 @@ const CACHED_STATES: u64 = 256;
 /// Building a state registers hundreds of functions, so sessions with equal scopes share one.
 pub(crate) struct Planners {
     runtime: Arc<Runtime>,
+    warehouse: Location,
     states: moka::sync::Cache<Scope, Arc<SessionState>>,
 }
 
 impl Planners {
-    pub(crate) fn new(runtime: Arc<Runtime>) -> Self {
-        Self { runtime, states: moka::sync::Cache::new(CACHED_STATES) }
+    pub(crate) fn new(runtime: Arc<Runtime>, warehouse: Location) -> Self {
+        Self { runtime, warehouse, states: moka::sync::Cache::new(CACHED_STATES) }
     }
 
     /// A state for one statement, whose clock starts now.
     pub(crate) fn state(&self, user: &UserName, settings: &Settings) -> Result<SessionState> {
-        let scope = scope(user, settings);
+        let scope = scope(user, &self.warehouse, settings);
         let shared = self.states.try_get_with_by_ref(&scope, || self.build(&scope)).map_err(Error::Shared)?;
         let mut state = SessionState::clone(&shared);
         state.mark_start_execution();
@@ -37,7 +39,11 @@ impl Planners {
     }
 }
 
-fn scope(user: &UserName, settings: &Settings) -> Scope {
+fn scope(user: &UserName, warehouse: &Location, settings: &Settings) -> Scope {
     let options = [("datafusion.execution.time_zone", settings.text(&TIME_ZONE))];
-    Scope { user: user.clone(), options: options.map(|(k, v)| (k.to_owned(), v.to_owned())).into() }
+    Scope {
+        user: user.clone(),
+        warehouse: warehouse.clone(),
+        options: options.map(|(k, v)| (k.to_owned(), v.to_owned())).into(),
+    }
 }

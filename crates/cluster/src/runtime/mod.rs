@@ -2,6 +2,7 @@
 
 mod footer_cache;
 mod scope;
+mod user_stores;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,10 +12,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::{CacheManager, CacheManagerConfig};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use skep_auth::UserName;
 
 use self::footer_cache::UserFooters;
 pub use self::scope::Scope;
+use self::user_stores::UserStores;
 
 /// The rest of the limit is left for what the pool does not count: decoding, caches and connections.
 const POOL_SHARE: f64 = 0.8;
@@ -55,17 +56,21 @@ impl Runtime {
         for (key, value) in &scope.options {
             options.set(key, value)?;
         }
-        Ok(builder.with_runtime_env(self.environment(&scope.user)?))
+        Ok(builder.with_runtime_env(self.environment(scope)?))
     }
 
-    fn environment(&self, user: &UserName) -> Result<Arc<RuntimeEnv>> {
+    fn environment(&self, scope: &Scope) -> Result<Arc<RuntimeEnv>> {
         let footers = self.shared.cache_manager.get_file_metadata_cache();
         let caches = CacheManagerConfig::default()
             .with_metadata_cache_limit(footers.cache_limit())
-            .with_file_metadata_cache(Some(Arc::new(UserFooters::new(user, footers))))
+            .with_file_metadata_cache(Some(Arc::new(UserFooters::new(&scope.user, footers))))
             .with_list_files_cache_limit(0)
             .with_file_statistics_cache_limit(0);
-        Ok(Arc::new(RuntimeEnv { cache_manager: CacheManager::try_new(&caches)?, ..self.shared.clone() }))
+        Ok(Arc::new(RuntimeEnv {
+            cache_manager: CacheManager::try_new(&caches)?,
+            object_store_registry: Arc::new(UserStores::new(scope)?),
+            ..self.shared.clone()
+        }))
     }
 }
 

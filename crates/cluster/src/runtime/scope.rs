@@ -6,6 +6,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 use http::{HeaderMap, HeaderValue};
 use serde::{Deserialize, Serialize};
 use skep_auth::UserName;
+use skep_storage::Location;
 
 const HEADER: &str = "x-skep-scope";
 
@@ -13,6 +14,8 @@ const HEADER: &str = "x-skep-scope";
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scope {
     pub user: UserName,
+    /// Its journal tells a reader where a file went that was overwritten meanwhile.
+    pub warehouse: Location,
     /// DataFusion options by key, those of our extensions included.
     pub options: Vec<(String, String)>,
 }
@@ -41,7 +44,11 @@ mod tests {
 
     #[test]
     fn any_text_survives_the_header() {
-        let scope = Scope { user: UserName::new("王\r\nx: y"), options: vec![("k".into(), "é\0".into())] };
+        let scope = Scope {
+            user: UserName::new("王\r\nx: y"),
+            warehouse: "file:/w".parse().unwrap(),
+            options: vec![("k".into(), "é\0".into())],
+        };
         assert_eq!(Scope::from_headers(&scope.to_headers().unwrap()).unwrap(), scope);
         assert!(Scope::from_headers(&HeaderMap::new()).is_err());
     }
