@@ -20,6 +20,6 @@ pub use error::{AuthError, Refusal, SetupError};
 pub use groups::Groups;
 pub use identity::{Login, Mechanism, Peer, UserName};
 pub use ldap::{Directory, DirectoryConfig, ServiceAccount};
-pub use listener::{BindError, Connection, ConnectionInfo, Listener};
+pub use listener::{BindError, Connection, ConnectionInfo, Listener, RefusalReport};
 pub use tls::{ClientTls, ServerTls, TlsIdentity};
 pub use token::{TokenKind, Tokens};

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -42,6 +43,9 @@ fn advice(error: &io::Error) -> String {
     }
 }
 
+/// Is told the address of each client that fails the TLS handshake, and why.
+pub type RefusalReport = Arc<dyn Fn(SocketAddr, String) + Send + Sync>;
+
 /// A bound port. Handshakes run side by side, so a client that stalls in one holds up nobody.
 pub struct Listener {
     service: &'static str,
@@ -50,6 +54,7 @@ pub struct Listener {
     tls: Option<ServerTls>,
     protocols: &'static [&'static str],
     handshakes: JoinSet<Option<Connection>>,
+    report: RefusalReport,
 }
 
 impl Listener {
@@ -62,12 +67,16 @@ impl Listener {
         let failed = |source| BindError { service, address, source };
         let socket = TcpListener::bind(address).await.map_err(failed)?;
         let address = socket.local_addr().map_err(failed)?;
-        Ok(Self { service, socket, address, tls, protocols: &[], handshakes: JoinSet::new() })
+        Ok(Self { service, socket, address, tls, protocols: &[], handshakes: JoinSet::new(), report: Arc::new(|_, _| {}) })
     }
 
     /// Sets the application protocols that TLS offers. gRPC clients insist on `h2`.
     pub fn with_protocols(self, protocols: &'static [&'static str]) -> Self {
         Self { protocols, ..self }
+    }
+
+    pub fn on_refusal(self, report: RefusalReport) -> Self {
+        Self { report, ..self }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -96,7 +105,7 @@ impl Listener {
                     let Some(tls) = self.tls.clone() else {
                         return Connection::new(Box::new(stream), Peer { address, encrypted: false });
                     };
-                    self.handshakes.spawn(shake_hands(self.service, tls, self.protocols, stream, address));
+                    self.handshakes.spawn(shake_hands(self.service, tls, self.protocols, stream, address, Arc::clone(&self.report)));
                 }
                 Err(error) => {
                     tracing::warn!(service = self.service, "cannot accept a connection: {error}");
@@ -138,13 +147,17 @@ async fn shake_hands(
     protocols: &[&str],
     stream: TcpStream,
     address: SocketAddr,
+    report: RefusalReport,
 ) -> Option<Connection> {
     let handshake = tokio::time::timeout(HANDSHAKE_DEADLINE, tls.accept(stream, protocols)).await;
     match handshake.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
         Ok(stream) => return Some(Connection::new(Box::new(stream), Peer { address, encrypted: true })),
         // Load balancers check a port by connecting and hanging up.
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-        Err(error) => tracing::warn!(service, %address, "refused a TLS handshake: {error}"),
+        Err(error) => {
+tracing::warn!(service, %address, "refused a TLS handshake: {error}");
+report(address, error.to_string());
+}
     }
     None
 }

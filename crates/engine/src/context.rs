@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use skep_auth::UserName;
 use skep_storage::Warehouse;
 
+use crate::planning::Planner;
 use crate::{Engine, Operation, Result, Session, Settings};
 
 /// One statement's view of its session and of the engine.
@@ -18,7 +18,7 @@ pub(crate) struct Context {
     settings: Arc<Settings>,
     /// Absent when the work is no statement, such as a metadata call.
     operation: Option<Arc<Operation>>,
-    state: OnceLock<SessionState>,
+    planner: OnceLock<Planner>,
 }
 
 impl Context {
@@ -27,7 +27,7 @@ impl Context {
         settings: Arc<Settings>,
         operation: Option<Arc<Operation>>,
     ) -> Self {
-        Self { session, settings, operation, state: OnceLock::new() }
+        Self { session, settings, operation, planner: OnceLock::new() }
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
@@ -64,23 +64,23 @@ impl Context {
         self.operation.as_ref().map_or(Ok(()), |operation| operation.begin_commit())
     }
 
+    pub(crate) fn planner(&self) -> Result<&Planner> {
+        if let Some(planner) = self.planner.get() {
+            return Ok(planner);
+        }
+        let planner = self.engine().planners().planner(self.user(), &self.settings)?;
+        Ok(self.planner.get_or_init(|| planner))
+    }
+
     /// DataFusion with this statement's user, settings and clock.
     pub(crate) fn state(&self) -> Result<&SessionState> {
-        if let Some(state) = self.state.get() {
-            return Ok(state);
-        }
-        let state = self.engine().planners().state(self.user(), &self.settings)?;
-        Ok(self.state.get_or_init(|| state))
+        Ok(self.planner()?.state())
     }
 
-    /// Optimizes a plan and spreads it over the executors, if it gains from them.
-    pub(crate) async fn physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self.state()?.create_physical_plan(plan).await?)
-    }
-
-    /// Starts a plan. Dropping the stream stops it.
+    /// Starts a plan, on the executors if it gains from them. Dropping the stream stops it.
     pub(crate) async fn stream(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
-        Ok(execute_stream(self.physical_plan(plan).await?, self.state()?.task_ctx())?)
+        let planner = self.planner()?;
+        planner.start(planner.plan(plan, false).await?)
     }
 
     /// Runs a plan whose result is known to be small.

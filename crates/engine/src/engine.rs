@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use skep_auth::UserName;
-use skep_cluster::Runtime;
+use skep_cluster::{Cluster, Runtime};
 use skep_storage::Warehouse;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -15,8 +15,13 @@ use tokio::task::JoinHandle;
 use crate::planning::Planners;
 use crate::{Error, Operation, OperationId, Result, Session, SessionId, SessionRequest, Settings, metrics};
 
+/// Time enough for a client to close a statement that has ended, or to send the next of its script.
+const DRAIN_QUIET: Duration = Duration::from_secs(2);
+
 pub struct EngineConfig {
     pub runtime: Arc<Runtime>,
+    /// Statements run in this process while the cluster has no executor.
+    pub cluster: Arc<Cluster>,
     pub warehouse: Arc<Warehouse>,
     /// Where statements run: apart from the listeners, which a busy query would otherwise starve.
     pub compute: Handle,
@@ -40,8 +45,8 @@ impl Engine {
         Ok(Arc::new(Self {
             compute: config.compute,
             default_settings: config.settings,
-            planners: Planners::new(config.runtime, config.warehouse.location().clone()),
-            warehouse: config.warehouse,
+            planners: Planners::new(config.runtime, config.cluster, config.warehouse.location().clone()),
+ warehouse: config.warehouse,
             sessions: Mutex::default(),
             operations: Mutex::default(),
             draining: AtomicBool::new(false),
@@ -88,9 +93,12 @@ impl Engine {
     pub async fn drain(&self, patience: Duration) {
         self.draining.store(true, Ordering::Relaxed);
         let idle = async {
-            let open = || self.operations().values().cloned().collect::<Vec<_>>();
-            while open().iter().any(|operation| operation.is_active()) {
-                tokio::time::sleep(Duration::from_millis(50)).await;
+            let mut last_active = Instant::now();
+            while !self.sessions.lock().is_empty() && last_active.elapsed() < DRAIN_QUIET {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                if self.operations().values().any(|operation| operation.is_active()) {
+                    last_active = Instant::now();
+                }
             }
         };
         if tokio::time::timeout(patience, idle).await.is_err() {

@@ -1,49 +1,87 @@
-//! The DataFusion state in which a statement is planned.
+//! Where a statement's plans are made and run: on the executors of the moment, or in this process.
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use skep_auth::UserName;
-use skep_cluster::{Runtime, Scope};
+use skep_cluster::{Cluster, Crew, Runtime, Scope};
 use skep_storage::Location;
 
-use crate::session::settings::TIME_ZONE;
+use crate::session::settings::{SCAN_TASK_BYTES, STRICT_INSERT, TIME_ZONE};
 use crate::{Error, Result, Settings};
 
 const CACHED_STATES: u64 = 256;
 
-/// Building a state registers hundreds of functions, so sessions with equal scopes share one.
 pub(crate) struct Planners {
     runtime: Arc<Runtime>,
+    cluster: Arc<Cluster>,
     warehouse: Location,
-    states: moka::sync::Cache<Scope, Arc<SessionState>>,
+    /// By scope, and whether there are executors. Building a state registers hundreds of functions.
+    states: moka::sync::Cache<(Scope, bool), Arc<SessionState>>,
 }
 
 impl Planners {
-    pub(crate) fn new(runtime: Arc<Runtime>, warehouse: Location) -> Self {
-        Self { runtime, warehouse, states: moka::sync::Cache::new(CACHED_STATES) }
+    pub(crate) fn new(runtime: Arc<Runtime>, cluster: Arc<Cluster>, warehouse: Location) -> Self {
+        Self { runtime, cluster, warehouse, states: moka::sync::Cache::new(CACHED_STATES) }
     }
 
-    /// A state for one statement, whose clock starts now.
-    pub(crate) fn state(&self, user: &UserName, settings: &Settings) -> Result<SessionState> {
-        let scope = scope(user, &self.warehouse, settings);
-        let shared = self.states.try_get_with_by_ref(&scope, || self.build(&scope)).map_err(Error::Shared)?;
+    /// The planner of one statement, whose clock starts now.
+    pub(crate) fn planner(&self, user: &UserName, settings: &Settings) -> Result<Planner> {
+        let crew = self.cluster.enlist();
+        let key = (scope(user, &self.warehouse, settings), crew.is_some());
+        let shared = self.states.try_get_with_by_ref(&key, || self.build(&key)).map_err(Error::Shared)?;
         let mut state = SessionState::clone(&shared);
+        if let Some(crew) = &crew {
+            let task_bytes = usize::try_from(settings.count(&SCAN_TASK_BYTES)).unwrap_or(usize::MAX);
+            crew.assign(&mut state, &key.0, task_bytes)?;
+        }
         state.mark_start_execution();
-        Ok(state)
+        Ok(Planner { state, crew })
     }
 
-    fn build(&self, scope: &Scope) -> Result<Arc<SessionState>> {
+    fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<Arc<SessionState>> {
         let builder = self.runtime.configure(SessionStateBuilder::new_with_default_features(), scope)?;
-        Ok(Arc::new(builder.build()))
+        Ok(Arc::new(if *distributed { Crew::install(builder) } else { builder }.build()))
     }
 }
 
 fn scope(user: &UserName, warehouse: &Location, settings: &Settings) -> Scope {
-    let options = [("datafusion.execution.time_zone", settings.text(&TIME_ZONE))];
-    Scope {
-        user: user.clone(),
-        warehouse: warehouse.clone(),
-        options: options.map(|(k, v)| (k.to_owned(), v.to_owned())).into(),
+    let options = [
+        ("datafusion.execution.time_zone", settings.text(&TIME_ZONE)),
+        ("skep.user", user.as_str()),
+        ("skep.database", settings.database()),
+        ("skep.strict_insert", settings.text(&STRICT_INSERT)),
+    ];
+    Scope { user: user.clone(), warehouse: warehouse.clone(), options: options.map(|(k, v)| (k.to_owned(), v.to_owned())).into() }
+}
+
+pub(crate) struct Planner {
+    state: SessionState,
+    crew: Option<Crew>,
+}
+
+impl Planner {
+    pub(crate) fn state(&self) -> &SessionState {
+        &self.state
+    }
+
+    /// Optimizes a plan, and spreads it over the executors if it gains from them. A `measured` plan has
+    /// them report what each operator did.
+    pub(crate) async fn plan(&self, plan: &LogicalPlan, measured: bool) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(match &self.crew {
+            Some(_) if measured => Crew::plan(&Crew::measuring(&self.state)?, plan).await?,
+            Some(_) => Crew::plan(&self.state, plan).await?,
+            None => self.state.create_physical_plan(plan).await?,
+        })
+    }
+
+    /// Starts a plan. Dropping the stream stops it.
+    pub(crate) fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
+        Ok(match &self.crew {
+            Some(crew) => crew.start(plan, &self.state)?,
+            None => execute_stream(plan, self.state.task_ctx())?,
+        })
     }
 }

@@ -51,6 +51,7 @@ impl Runtime {
 
     /// Gives `builder`, which has DataFusion's defaults, skep's functions and the scope's user and settings.
     pub fn configure(&self, mut builder: SessionStateBuilder, scope: &Scope) -> Result<SessionStateBuilder> {
+        builder = skep_functions::install(builder);
         let options = builder.config().get_or_insert_default().options_mut();
         set_defaults(options);
         for (key, value) in &scope.options {

@@ -28,6 +28,11 @@ pub(crate) async fn use_database(context: &Context, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn parse(_context: &Context, _sql: &str) -> Result<Statement> {
-    Err(Error::Unsupported("This kind of statement is not supported".to_owned()))
+fn parse(context: &Context, sql: &str) -> Result<Statement> {
+    let settings = context.settings();
+    if !settings.substitutes_variables() {
+        return Ok(skep_sql::parse(sql)?);
+    }
+    let sql = skep_sql::substitute(sql, |name| settings.variable(name).map(str::to_owned))?;
+    Ok(skep_sql::parse(&sql)?)
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use skep_functions::{SessionOptions, Zone};
+
 use crate::{Error, Result};
 
 /// A setting that skep acts on.
@@ -47,12 +49,19 @@ const SUBSTITUTE: Setting = Setting {
     values: Values::Boolean,
     meaning: "Whether ${name} in a statement is replaced by the variable's value",
 };
-pub(crate) const LOCAL_SCAN_BYTES: Setting = Setting {
-    key: "skep.distribute.min.bytes",
+pub(crate) const SCAN_TASK_BYTES: Setting = Setting {
+    key: "skep.scan.task.bytes",
     aliases: &[],
     default: "33554432",
     values: Values::Count,
-    meaning: "A query that scans fewer bytes than this runs on the coordinator",
+    meaning: "A scan takes one executor for each this many bytes. A query that reads less needs none",
+};
+pub(crate) const STRICT_INSERT: Setting = Setting {
+    key: SessionOptions::STRICT_INSERT,
+    aliases: &[],
+    default: "true",
+    values: Values::Boolean,
+    meaning: "Whether an INSERT is refused if a number does not fit its column or a value would split a row",
 };
 
 /// A setting whose other values would change results in a way that skep does not offer.
@@ -65,7 +74,8 @@ pub(crate) const KNOWN: &[Setting] = &[
     TIME_ZONE,
     QUERY_TIMEOUT,
     SUBSTITUTE,
-    LOCAL_SCAN_BYTES,
+    SCAN_TASK_BYTES,
+    STRICT_INSERT,
     fixed("hive.support.quoted.identifiers", &["column"]),
     fixed("spark.sql.ansi.enabled", &["false"]),
     fixed("spark.sql.caseSensitive", &["false"]),
@@ -172,7 +182,7 @@ impl Setting {
             Values::Boolean => (is_one_of(&["true", "false"]), "true or false".to_owned()),
             Values::Count => (value.parse::<u64>().is_ok(), "a whole number".to_owned()),
             Values::Duration => (parse_duration(value).is_some(), "a time such as 30 or 5min".to_owned()),
-            Values::TimeZone => (is_time_zone(value), "a zone such as Asia/Shanghai or +08:00".to_owned()),
+            Values::TimeZone => (Zone::parse(value).is_some(), "a zone such as Asia/Shanghai or +08:00".to_owned()),
             Values::OneOf(words) => (is_one_of(words), words.join(" or ")),
         };
         if valid {
@@ -194,10 +204,6 @@ fn resolve(key: &str) -> (&str, Option<&'static Setting>) {
 fn redact<'a>(key: &str, value: &'a str) -> &'a str {
     let key = key.to_ascii_lowercase();
     if SECRET_WORDS.iter().any(|word| key.contains(word)) { "*********(redacted)" } else { value }
-}
-
-fn is_time_zone(name: &str) -> bool {
-    name.parse::<datafusion::arrow::array::timezone::Tz>().is_ok()
 }
 
 fn parse_duration(text: &str) -> Option<Duration> {

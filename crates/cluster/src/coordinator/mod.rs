@@ -1,0 +1,126 @@
+//! The coordinator's side: which executors there are, and how a statement uses them.
+
+mod crew;
+mod explain;
+mod offload;
+
+use std::io;
+use std::sync::Arc;
+
+use skep_auth::{ClientTls, Connection, Listener, RefusalReport};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use self::crew::Crew;
+pub use self::explain::{explain, explain_with_metrics};
+use crate::channels::Channels;
+use crate::membership::{ExecutorInfo, HEARTBEAT, Link, ToCoordinator, ToExecutor, VERSION};
+
+/// An executor in the cluster. Statements hold it while they run, which is what a drain waits for.
+struct Member {
+    info: ExecutorInfo,
+    lost: CancellationToken,
+    _in_use: oneshot::Sender<()>,
+}
+
+/// The executors that have joined this coordinator.
+pub struct Cluster {
+    /// Ordered by address, so that a task goes to the same executor, and its caches, each time.
+    members: watch::Sender<Vec<Arc<Member>>>,
+    channels: Channels,
+}
+
+impl Cluster {
+    pub fn new(tls: Option<ClientTls>) -> Self {
+        Self { members: watch::Sender::default(), channels: Channels::new(tls) }
+    }
+
+    pub fn executors(&self) -> Vec<ExecutorInfo> {
+        self.members.borrow().iter().map(|member| member.info.clone()).collect()
+    }
+
+    pub async fn wait_for_executors(&self, count: usize) {
+        // Fails only without a sender, and `self` is one.
+        let _ = self.members.subscribe().wait_for(|members| members.len() >= count).await;
+    }
+
+    /// The executors of this moment, for one statement.
+    pub fn enlist(&self) -> Option<Crew> {
+        let members = self.members.borrow().clone();
+        (!members.is_empty()).then(|| Crew::new(members, self.channels.clone()))
+    }
+
+    /// Takes executors in until the future is dropped. `report` hears of callers that this port or an
+    /// executor's has refused.
+    pub async fn serve(self: Arc<Self>, listener: Listener, report: RefusalReport) {
+        let mut listener = listener.on_refusal(Arc::clone(&report));
+        let mut conversations = JoinSet::new();
+        loop {
+            let connection = listener.accept().await;
+            while conversations.try_join_next().is_some() {}
+            let (cluster, report) = (Arc::clone(&self), Arc::clone(&report));
+            conversations.spawn(async move {
+                let address = connection.peer().address;
+                if let Err(error) = cluster.admit(Link::new(connection), &report).await {
+                    tracing::warn!(%address, "dropped a connection to the cluster port: {error}");
+                }
+            });
+        }
+    }
+
+    async fn admit(&self, mut link: Link<Connection>, report: &RefusalReport) -> io::Result<()> {
+        let ToCoordinator::Join { version, executor } = link.receive().await? else {
+            return Err(io::Error::other("it did not begin by joining"));
+        };
+        if version != VERSION {
+            let reason = format!("the executor runs skep {version} and the coordinator {VERSION}");
+            link.send(&ToExecutor::Rejected(reason.clone())).await?;
+            return Err(io::Error::other(reason));
+        }
+        let (url, lost) = (executor.url.clone(), CancellationToken::new());
+        let (_in_use, released) = oneshot::channel();
+        let member = Arc::new(Member { info: executor, lost: lost.clone(), _in_use });
+        let identity = Arc::downgrade(&member);
+        self.members.send_modify(|members| {
+            // An executor may rejoin before its broken connection is noticed.
+            members.retain(|other| other.info.url != url);
+            members.push(member);
+            members.sort_by(|a, b| a.info.url.cmp(&b.info.url));
+        });
+        tracing::info!(executor = %url, "an executor joined");
+
+        let remove = || self.members.send_modify(|all| all.retain(|m| Arc::as_ptr(m) != identity.as_ptr()));
+        match attend(link, released, remove, report).await {
+            Ok(()) => tracing::info!(executor = %url, "an executor left"),
+            Err(error) => {
+                tracing::warn!(executor = %url, "lost an executor: {error}");
+                remove();
+                lost.cancel();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Trades heartbeats with a member until it has left and no statement holds it.
+async fn attend(
+    mut link: Link<Connection>,
+    mut released: oneshot::Receiver<()>,
+    remove: impl Fn(),
+    report: &RefusalReport,
+) -> io::Result<()> {
+    link.send(&ToExecutor::Welcome).await?;
+    let mut heartbeat = tokio::time::interval(HEARTBEAT);
+    loop {
+        tokio::select! {
+            _ = &mut released => return link.send(&ToExecutor::Released).await,
+            _ = heartbeat.tick() => link.send(&ToExecutor::Heartbeat).await?,
+            message = link.receive() => match message? {
+                ToCoordinator::Leave => remove(),
+                ToCoordinator::Refused(call) => report(call.address, call.reason),
+                ToCoordinator::Heartbeat | ToCoordinator::Join { .. } => {}
+            },
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The executor's side: a server for tasks, and a membership in each coordinator's cluster.
+
+mod join;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use async_trait::async_trait;
+use datafusion::common::Result;
+use datafusion::execution::SessionState;
+use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext, WorkerSessionBuilder};
+use skep_auth::{ClientTls, Listener};
+use tokio::runtime::Handle;
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use crate::channels::{CONNECTION_WINDOW, Channels, FRAME_BYTES, STREAM_WINDOW};
+use crate::membership::{ExecutorInfo, RefusedCall};
+use crate::{Runtime, Scope};
+
+/// Refusals beyond this many at once show in the executor's own log alone.
+const QUEUED_REFUSALS: usize = 256;
+
+pub struct ExecutorConfig {
+    pub info: ExecutorInfo,
+    /// The cluster port of each coordinator.
+    pub coordinators: Vec<Url>,
+    pub tls: Option<ClientTls>,
+    pub runtime: Arc<Runtime>,
+    /// Where tasks run: apart from the heartbeats, which a busy task would otherwise starve.
+    pub compute: Handle,
+}
+
+pub struct Executor {
+    config: ExecutorConfig,
+    channels: Channels,
+    refusals: broadcast::Sender<RefusedCall>,
+    memberships: AtomicUsize,
+    tasks: AtomicU64,
+}
+
+impl Executor {
+    pub fn new(config: ExecutorConfig) -> Arc<Self> {
+        Arc::new(Self {
+            channels: Channels::new(config.tls.clone()),
+            config,
+            refusals: broadcast::Sender::new(QUEUED_REFUSALS),
+            memberships: AtomicUsize::new(0),
+            tasks: AtomicU64::new(0),
+        })
+    }
+
+    /// How many coordinators can send it tasks.
+    pub fn memberships(&self) -> usize {
+        self.memberships.load(Ordering::Relaxed)
+    }
+
+    pub fn tasks_taken(&self) -> u64 {
+        self.tasks.load(Ordering::Relaxed)
+    }
+
+    /// Runs tasks until `leave` is cancelled and no coordinator has a statement left that needs it.
+    pub async fn serve(self: Arc<Self>, listener: Listener, leave: CancellationToken) {
+        let refusals = self.refusals.clone();
+        let listener = listener.with_protocols(&["h2"]).on_refusal(Arc::new(move |address, reason| {
+            // Fails only while no coordinator listens.
+            let _ = refusals.send(RefusedCall { address, reason });
+        }));
+        let server = tonic::transport::Server::builder()
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(FRAME_BYTES)
+            .add_service(Worker::from_session_builder(Tasks(Arc::clone(&self))).into_worker_server())
+            .serve_with_incoming(listener.incoming());
+        let server = AbortOnDropHandle::new(self.config.compute.spawn(server));
+        let memberships = self.config.coordinators.iter().map(|url| join::stay_joined(&self, url, &leave));
+        tokio::select! {
+            ended = server => tracing::error!(?ended, "the task server stopped"),
+            _ = futures::future::join_all(memberships) => {}
+        }
+    }
+}
+
+struct Tasks(Arc<Executor>);
+
+#[async_trait]
+impl WorkerSessionBuilder for Tasks {
+    async fn build_session_state(&self, task: WorkerQueryContext) -> Result<SessionState> {
+        let Self(executor) = self;
+        let scope = Scope::from_headers(&task.headers)?;
+        executor.tasks.fetch_add(1, Ordering::Relaxed);
+        let builder = executor.config.runtime.configure(task.builder, &scope)?;
+        Ok(builder.with_distributed_channel_resolver(executor.channels.clone()).build())
+    }
+}
