@@ -67,7 +67,15 @@ impl Listener {
         let failed = |source| BindError { service, address, source };
         let socket = TcpListener::bind(address).await.map_err(failed)?;
         let address = socket.local_addr().map_err(failed)?;
-        Ok(Self { service, socket, address, tls, protocols: &[], handshakes: JoinSet::new(), report: Arc::new(|_, _| {}) })
+        Ok(Self {
+            service,
+            socket,
+            address,
+            tls,
+            protocols: &[],
+            handshakes: JoinSet::new(),
+            report: Arc::new(|_, _| {}),
+        })
     }
 
     /// Sets the application protocols that TLS offers. gRPC clients insist on `h2`.
@@ -105,7 +113,14 @@ impl Listener {
                     let Some(tls) = self.tls.clone() else {
                         return Connection::new(Box::new(stream), Peer { address, encrypted: false });
                     };
-                    self.handshakes.spawn(shake_hands(self.service, tls, self.protocols, stream, address, Arc::clone(&self.report)));
+                    self.handshakes.spawn(shake_hands(
+                        self.service,
+                        tls,
+                        self.protocols,
+                        stream,
+                        address,
+                        Arc::clone(&self.report),
+                    ));
                 }
                 Err(error) => {
                     tracing::warn!(service = self.service, "cannot accept a connection: {error}");
@@ -155,9 +170,9 @@ async fn shake_hands(
         // Load balancers check a port by connecting and hanging up.
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
         Err(error) => {
-tracing::warn!(service, %address, "refused a TLS handshake: {error}");
-report(address, error.to_string());
-}
+            tracing::warn!(service, %address, "refused a TLS handshake: {error}");
+            report(address, error.to_string());
+        }
     }
     None
 }

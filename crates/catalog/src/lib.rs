@@ -58,3 +58,9 @@ pub async fn open(url: &str, warehouse: &str) -> Result<Metadata> {
     }
     Ok(Metadata { catalog: embedded.clone(), grants: embedded })
 }
+
+/// The local files that hold the catalog at `url`, which SQL must never reach.
+pub fn files(url: &str) -> Vec<std::path::PathBuf> {
+    let Some(path) = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")) else { return Vec::new() };
+    ["", "-wal", "-shm", "-journal"].map(|suffix| format!("{path}{suffix}").into()).into()
+}

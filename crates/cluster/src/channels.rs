@@ -69,7 +69,8 @@ impl Channels {
 impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
         let channel = self.open.try_get_with_by_ref(url, || self.open(url));
-        let channel = channel.map_err(|e| config_datafusion_err!("{url} is not an executor's address: {e}"))?;
+        let channel =
+            channel.map_err(|e| config_datafusion_err!("{url} is not an executor's address: {e}"))?;
         Ok(create_worker_client(BoxCloneSyncChannel::new(channel)))
     }
 }

@@ -37,7 +37,10 @@ pub(crate) struct RefusedCall {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ToCoordinator {
-    Join { version: String, executor: ExecutorInfo },
+    Join {
+        version: String,
+        executor: ExecutorInfo,
+    },
     Heartbeat,
     /// Passed on for the audit log, which coordinators keep.
     Refused(RefusedCall),

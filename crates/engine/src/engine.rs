@@ -46,7 +46,7 @@ impl Engine {
             compute: config.compute,
             default_settings: config.settings,
             planners: Planners::new(config.runtime, config.cluster, config.warehouse.location().clone()),
- warehouse: config.warehouse,
+            warehouse: config.warehouse,
             sessions: Mutex::default(),
             operations: Mutex::default(),
             draining: AtomicBool::new(false),

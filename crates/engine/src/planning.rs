@@ -54,7 +54,11 @@ fn scope(user: &UserName, warehouse: &Location, settings: &Settings) -> Scope {
         ("skep.database", settings.database()),
         ("skep.strict_insert", settings.text(&STRICT_INSERT)),
     ];
-    Scope { user: user.clone(), warehouse: warehouse.clone(), options: options.map(|(k, v)| (k.to_owned(), v.to_owned())).into() }
+    Scope {
+        user: user.clone(),
+        warehouse: warehouse.clone(),
+        options: options.map(|(k, v)| (k.to_owned(), v.to_owned())).into(),
+    }
 }
 
 pub(crate) struct Planner {

@@ -1,1 +1,3 @@
 //! The network protocols, as thin adapters over the engine.
+
+pub mod monitoring;

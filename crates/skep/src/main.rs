@@ -1,3 +1,44 @@
-//! The `skep` command.
+//! The `skep` command: settings, subcommands, and the wiring of the other crates into a process.
 
-fn main() {}
+mod error;
+mod executor;
+mod process;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::error::Result;
+use crate::process::Threads;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// An elastic SQL service that replaces HiveServer2 and the Spark Thrift Server.
+#[derive(Parser)]
+#[command(name = "skep", version)]
+enum Command {
+    /// Run a coordinator, with HiveServer2 and Arrow Flight SQL listeners.
+    Serve(Box<serve::Serve>),
+    /// Run an executor that works for one or more coordinators.
+    Executor(Box<executor::Executor>),
+}
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        eprintln!("skep: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let command = settings::parse::<Command>(std::env::args_os().collect())?;
+    Threads::start()?.run(|compute| async move {
+        match command {
+            Command::Serve(serve) => serve.run(compute).await.map(|()| ExitCode::SUCCESS),
+            Command::Executor(executor) => executor.run(compute).await.map(|()| ExitCode::SUCCESS),
+        }
+    })
+}

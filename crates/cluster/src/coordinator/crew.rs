@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::arrow::array::RecordBatch;
 use datafusion_distributed::{
-    ChannelResolver, CoordinatorToWorkerMsg, DistributedConfig, DistributedExec, DistributedExt, ExecuteTaskRequest,
-    GetWorkerInfoRequest, GetWorkerInfoResponse, RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt,
-    SetPlanRequest, WorkerChannel, WorkerResolver, WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, DistributedConfig, DistributedExec, DistributedExt,
+    ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse, RouteTasksEvent,
+    RouteTasksEventResponse, SessionStateBuilderExt, SetPlanRequest, WorkerChannel, WorkerResolver,
+    WorkerToCoordinatorMsg,
 };
 use futures::future::select_all;
 use futures::stream::BoxStream;
@@ -87,7 +88,11 @@ impl Crew {
     }
 
     /// Starts a plan. Its rows end in an error as soon as an executor is lost or cannot be given its task.
-    pub fn start(&self, plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<SendableRecordBatchStream> {
+    pub fn start(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        state: &SessionState,
+    ) -> Result<SendableRecordBatchStream> {
         let Some(distributed) = plan.downcast_ref::<DistributedExec>() else {
             return execute_stream(plan, state.task_ctx());
         };

@@ -18,7 +18,8 @@ pub fn explain(plan: &dyn ExecutionPlan) -> String {
 
 /// A plan that has run, with what each operator did on all executors together.
 pub async fn explain_with_metrics(plan: Arc<dyn ExecutionPlan>) -> Result<String> {
-    let gathering = rewrite_distributed_plan_with_metrics(Arc::clone(&plan), DistributedMetricsFormat::Aggregated);
+    let gathering =
+        rewrite_distributed_plan_with_metrics(Arc::clone(&plan), DistributedMetricsFormat::Aggregated);
     Ok(match tokio::time::timeout(METRICS_DEADLINE, gathering).await {
         Ok(measured) => display_plan_ascii(measured?.as_ref(), true),
         Err(_) => format!("{}(no metrics: a task that was not needed sent none)\n", explain(plan.as_ref())),

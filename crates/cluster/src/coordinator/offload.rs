@@ -20,7 +20,10 @@ use datafusion_distributed::{
 };
 use uuid::Uuid;
 
-pub(super) fn offload(plan: Arc<dyn ExecutionPlan>, config: &SessionConfig) -> Result<Arc<dyn ExecutionPlan>> {
+pub(super) fn offload(
+    plan: Arc<dyn ExecutionPlan>,
+    config: &SessionConfig,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let options = DistributedConfig::from_session_config(config)?;
     let head = match plan.children().as_slice() {
         [head] if plan.is::<DistributedExec>() => Arc::clone(head),

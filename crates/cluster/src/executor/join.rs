@@ -34,13 +34,19 @@ pub(super) async fn stay_joined(executor: &Executor, coordinator: &Url, leave: &
             && error.to_string() != last_complaint
         {
             last_complaint = error.to_string();
-            tracing::warn!(coordinator = address, "cannot reach a coordinator, and will keep trying: {error}");
+            tracing::warn!(
+                coordinator = address,
+                "cannot reach a coordinator, and will keep trying: {error}"
+            );
         }
         leave.run_until_cancelled(tokio::time::sleep(RETRY)).await;
     }
 }
 
-async fn join(executor: &Executor, coordinator: &Url) -> io::Result<Link<impl AsyncRead + AsyncWrite + Unpin + use<>>> {
+async fn join(
+    executor: &Executor,
+    coordinator: &Url,
+) -> io::Result<Link<impl AsyncRead + AsyncWrite + Unpin + use<>>> {
     let mut link = Link::new(connect(coordinator, executor.config.tls.as_ref(), &[]).await?);
     let (version, executor) = (VERSION.to_owned(), executor.config.info.clone());
     link.send(&ToCoordinator::Join { version, executor }).await?;

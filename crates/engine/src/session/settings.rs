@@ -182,7 +182,9 @@ impl Setting {
             Values::Boolean => (is_one_of(&["true", "false"]), "true or false".to_owned()),
             Values::Count => (value.parse::<u64>().is_ok(), "a whole number".to_owned()),
             Values::Duration => (parse_duration(value).is_some(), "a time such as 30 or 5min".to_owned()),
-            Values::TimeZone => (Zone::parse(value).is_some(), "a zone such as Asia/Shanghai or +08:00".to_owned()),
+            Values::TimeZone => {
+                (Zone::parse(value).is_some(), "a zone such as Asia/Shanghai or +08:00".to_owned())
+            }
             Values::OneOf(words) => (is_one_of(words), words.join(" or ")),
         };
         if valid {

@@ -1,0 +1,47 @@
+//! `/metrics`, `/healthz` and `/readyz`, on coordinators and executors alike.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus::{TEXT_FORMAT, TextEncoder};
+use skep_auth::Listener;
+
+const INDEX: &str = concat!("skep ", env!("CARGO_PKG_VERSION"), "\n\n/metrics\n/healthz\n/readyz\n");
+
+/// The process that is monitored.
+pub trait Monitored: Send + Sync + 'static {
+    /// Why the process should be given no new work, if there is a reason.
+    fn unready(&self) -> Option<&'static str>;
+
+    /// Brings up to date the metrics that are read rather than counted.
+    fn refresh_metrics(&self);
+}
+
+pub async fn serve(listener: Listener, process: Arc<dyn Monitored>) -> std::io::Result<()> {
+    let routes = Router::new()
+        .route("/", get(INDEX))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(process);
+    axum::serve(listener, routes).await
+}
+
+async fn ready(State(process): State<Arc<dyn Monitored>>) -> impl IntoResponse {
+    match process.unready() {
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        None => (StatusCode::OK, "ok\n".to_owned()),
+    }
+}
+
+async fn metrics(State(process): State<Arc<dyn Monitored>>) -> impl IntoResponse {
+    process.refresh_metrics();
+    match TextEncoder::new().encode_to_string(&prometheus::gather()) {
+        Ok(text) => Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text)),
+        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+    }
+}

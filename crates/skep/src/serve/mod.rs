@@ -1,0 +1,116 @@
+//! `skep serve`.
+
+mod children;
+mod status;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use skep_auth::Listener;
+use skep_cluster::Cluster;
+use skep_engine::Engine;
+use skep_gateway::monitoring;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+
+use self::children::Children;
+use self::status::Status;
+use crate::error::{Error, Result};
+use crate::process::stop_signal;
+use crate::settings::{ClusterSettings, LogSettings, MemorySettings, WarehouseSettings};
+
+const EXECUTORS_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub struct Serve {
+    /// A TOML file whose keys are the names of these flags
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The address to listen on. Any but loopback needs authentication, or --insecure
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    host: IpAddr,
+    /// The port for HiveServer2 clients; 0, here as elsewhere, takes any free one
+    #[arg(long, value_name = "PORT", default_value_t = 10000)]
+    hive_port: u16,
+    /// The port for Arrow Flight SQL clients
+    #[arg(long, value_name = "PORT", default_value_t = 32010)]
+    flight_port: u16,
+    /// The port for /metrics, /healthz and /readyz
+    #[arg(long, value_name = "PORT", default_value_t = 10002)]
+    http_port: u16,
+    /// The port at which executors join [default: closed]
+    #[arg(long, value_name = "PORT")]
+    cluster_port: Option<u16>,
+    /// Start and supervise this many executors on this machine
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    executors: usize,
+    /// How long running statements may take to finish after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    drain_timeout: u64,
+    #[command(flatten)]
+    warehouse: WarehouseSettings,
+    #[command(flatten)]
+    cluster: ClusterSettings,
+    #[command(flatten)]
+    memory: MemorySettings,
+    #[command(flatten)]
+    logs: LogSettings,
+}
+
+impl Serve {
+    pub async fn run(self, compute: Handle) -> Result<()> {
+        self.logs.start()?;
+        let stop = stop_signal()?;
+        let address = |port| SocketAddr::new(self.host, port);
+        let http = Listener::bind("metrics", address(self.http_port), None).await?;
+
+        let memory = self.memory.shared_by(1 + self.executors);
+        let runtime = memory.runtime()?;
+        let cluster_host = if self.cluster_port.is_some() { self.host } else { Ipv4Addr::LOCALHOST.into() };
+        let cluster_tls = self.cluster.tls(cluster_host)?;
+        let cluster = Arc::new(Cluster::new(cluster_tls.client));
+        let secrets = self.config.iter().chain(self.cluster.files()).cloned().collect();
+        let mut config = self.warehouse.engine_config(Arc::clone(&runtime), compute, secrets).await?;
+        config.cluster = Arc::clone(&cluster);
+        let engine = Engine::start(config).await?;
+
+        let mut services = JoinSet::new();
+        let mut children = JoinSet::new();
+        if self.cluster_port.is_some() || self.executors > 0 {
+            let port = self.cluster_port.unwrap_or(0);
+            let listener =
+                Listener::bind("executors", (cluster_host, port).into(), cluster_tls.server).await?;
+            let mut coordinator = listener.address();
+            tracing::info!(address = %coordinator, "executors can join");
+            if coordinator.ip().is_unspecified() {
+                coordinator.set_ip(Ipv4Addr::LOCALHOST.into());
+            }
+            services.spawn(Arc::clone(&cluster).serve(listener, Arc::new(|_, _| {})));
+            let (count, logs) = (self.executors, &self.logs);
+            children =
+                Children { count, coordinator, cluster: &self.cluster, memory: &memory, logs }.start()?;
+            let joined = tokio::time::timeout(EXECUTORS_DEADLINE, cluster.wait_for_executors(count));
+            if let Some(Err(_)) = stop.run_until_cancelled(joined).await {
+                return Err(Error::Settings(
+                    "the local executors did not join; their log says why".to_owned(),
+                ));
+            }
+        }
+
+        tracing::info!(http = %http.address(), "skep is ready");
+        let status = Arc::new(Status::new(cluster, runtime, stop.clone())?);
+        tokio::select! {
+            ended = monitoring::serve(http, status) => ended.map_err(Error::io("serve metrics"))?,
+            () = async {
+                stop.cancelled().await;
+                tracing::info!("draining");
+                engine.drain(Duration::from_secs(self.drain_timeout)).await;
+            } => {}
+        }
+        children.shutdown().await;
+        Ok(())
+    }
+}

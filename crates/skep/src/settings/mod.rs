@@ -1,0 +1,79 @@
+//! Each setting is declared once, as a flag, and is thereby also a `SKEP_*` variable and a key of the
+//! `--config` file. A flag overrides the variable, which overrides the file.
+
+mod cluster;
+mod process;
+mod warehouse;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{Command, Parser};
+
+pub use self::cluster::ClusterSettings;
+pub use self::process::{LogSettings, MemorySettings};
+pub use self::warehouse::WarehouseSettings;
+use crate::error::{Error, Result};
+
+/// The subcommands that take variables and a file. The others are typed by hand.
+const SERVICES: [&str; 2] = ["serve", "executor"];
+
+/// Exits, as clap does, on `--help` or a bad flag.
+pub fn parse<T: Parser>(arguments: Vec<OsString>) -> Result<T> {
+    let mut command =
+        SERVICES.iter().fold(T::command(), |command, name| command.mut_subcommand(name, as_service));
+    if let Ok(first_look) = command.clone().ignore_errors(true).try_get_matches_from(&arguments)
+        && let Some((name, flags)) = first_look.subcommand()
+        && let Ok(Some(path)) = flags.try_get_one::<PathBuf>("config")
+        && let Some(service) = command.find_subcommand_mut(name)
+    {
+        let failed = |reason| Error::ConfigFile { path: path.clone(), reason };
+        *service = with_defaults_from(path, service.clone()).map_err(failed)?;
+    }
+    Ok(T::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit()))
+}
+
+fn as_service(command: Command) -> Command {
+    command.mut_args(|flag| {
+        let variable = flag.get_long().map(|name| format!("SKEP_{}", name.to_uppercase().replace('-', "_")));
+        match variable {
+            Some(variable) => flag.env(variable).hide_env_values(true),
+            None => flag,
+        }
+    })
+}
+
+fn with_defaults_from(path: &Path, mut command: Command) -> Result<Command, String> {
+    let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+    // The parser's own rendering quotes the line, which may hold a password.
+    let table = text.parse::<toml::Table>().map_err(|error| {
+        let before = text.get(..error.span().unwrap_or_default().start).unwrap_or_default();
+        format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    })?;
+    for (key, value) in table {
+        let name = key.replace('_', "-");
+        let flag = command.get_arguments().find(|flag| flag.get_long() == Some(&name) && name != "config");
+        let Some(id) = flag.map(|flag| flag.get_id().clone()) else {
+            return Err(format!(
+                "there is no setting '{key}'; skep {} --help lists them",
+                command.get_name()
+            ));
+        };
+        let values = match value {
+            toml::Value::Array(values) => values.into_iter().map(|value| as_text(&key, value)).collect(),
+            value => as_text(&key, value).map(|text| vec![text]),
+        }?;
+        command =
+            command.mut_arg(id, |flag| flag.default_values(values).required(false).hide_default_value(true));
+    }
+    Ok(command)
+}
+
+fn as_text(key: &str, value: toml::Value) -> Result<String, String> {
+    match value {
+        toml::Value::String(text) => Ok(text),
+        toml::Value::Integer(number) => Ok(number.to_string()),
+        toml::Value::Boolean(flag) => Ok(flag.to_string()),
+        other => Err(format!("'{key}' cannot be a {}", other.type_str())),
+    }
+}

@@ -1,0 +1,113 @@
+//! Settings that every kind of process has: memory and logs.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use skep_cluster::{Runtime, RuntimeConfig};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use tracing_subscriber::EnvFilter;
+
+use crate::error::{Error, Result};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Memory")]
+pub struct MemorySettings {
+    /// Memory for each process, such as 2GiB [default: the cgroup's or the machine's, shared out equally]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory_limit: Option<usize>,
+    /// Where sorts and aggregates spill [default: the system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    spill_dir: Option<PathBuf>,
+}
+
+impl MemorySettings {
+    /// The settings for each of `processes` that share this machine.
+    pub fn shared_by(&self, processes: usize) -> Self {
+        let memory_limit = self.memory_limit.unwrap_or_else(|| available_memory() / processes);
+        Self { memory_limit: Some(memory_limit), ..self.clone() }
+    }
+
+    pub fn runtime(&self) -> Result<Arc<Runtime>> {
+        let memory_limit = self.memory_limit.unwrap_or_else(available_memory);
+        let runtime = Runtime::new(RuntimeConfig { memory_limit, spill_dir: self.spill_dir.clone() });
+        Ok(Arc::new(runtime.map_err(skep_engine::Error::from)?))
+    }
+
+    pub fn pass_to(&self, child: &mut std::process::Command) {
+        child.args(self.memory_limit.map(|limit| format!("--memory-limit={limit}")));
+        if let Some(dir) = &self.spill_dir {
+            child.arg("--spill-dir").arg(dir);
+        }
+    }
+}
+
+fn available_memory() -> usize {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
+    let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    usize::try_from(bytes).unwrap_or(usize::MAX)
+}
+
+/// Units count in powers of 1024 however they are spelt, as they do for a JVM's heap.
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let power =
+        ["", "k", "m", "g", "t"].iter().position(|u| *u == unit.trim_end_matches('b').trim_end_matches('i'));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => Ok((number * 1024_f64.powi(power as i32)) as usize),
+        _ => Err("expected a size such as 512MiB or 2GiB".to_owned()),
+    }
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Logs")]
+pub struct LogSettings {
+    /// A level, or levels by module such as warn,skep_engine=debug
+    #[arg(long, value_name = "FILTER", default_value = "info")]
+    log_level: String,
+    /// How log lines are written to standard error
+    #[arg(long, value_enum, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl LogSettings {
+    pub fn start(&self) -> Result<()> {
+        let filter = EnvFilter::try_new(&self.log_level)
+            .map_err(|error| Error::Settings(format!("--log-level {}: {error}", self.log_level)))?;
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        match self.log_format {
+            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => logs.json().flatten_event(true).init(),
+        }
+        Ok(())
+    }
+
+    pub fn pass_to(&self, child: &mut std::process::Command) {
+        child.arg("--log-level").arg(&self.log_level);
+        child.args((self.log_format == LogFormat::Json).then_some("--log-format=json"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_the_usual_spellings() {
+        for text in ["1536MiB", "1.5GiB", "1.5g", "1536 MB", "1536Mi", "1610612736"] {
+            assert_eq!(parse_size(text), Ok(1536 << 20), "{text}");
+        }
+        for text in ["", "GiB", "-1GiB", "0", "2 apples"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

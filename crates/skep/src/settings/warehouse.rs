@@ -1,0 +1,91 @@
+//! Where tables and their catalog are, for a coordinator or the embedded shell.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use skep_cluster::{Cluster, Runtime};
+use skep_engine::{EngineConfig, Settings};
+use skep_storage::{Location, Warehouse, WarehouseOptions};
+use tokio::runtime::Handle;
+
+use crate::error::{Error, Result};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Warehouse")]
+pub struct WarehouseSettings {
+    /// Where skep keeps its own state
+    #[arg(long, value_name = "DIR", default_value = "skep-data")]
+    data_dir: PathBuf,
+    /// Where managed tables are kept [default: warehouse, in the data folder]
+    #[arg(long, value_name = "URL")]
+    warehouse: Option<String>,
+    /// The catalog, as a sqlite: or postgres: URL [default: state/catalog.db, in the data folder]
+    #[arg(long, value_name = "URL")]
+    catalog: Option<String>,
+    /// A root outside the warehouse that SQL may name; repeatable
+    #[arg(long, value_name = "PATH_OR_URL")]
+    allow_path: Vec<String>,
+    /// How long dropped and overwritten data stays in the trash
+    #[arg(long, value_name = "MINUTES", default_value_t = 1440)]
+    trash_minutes: u64,
+    /// A setting that every session starts with; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
+    hiveconf: Vec<(String, String)>,
+}
+
+impl WarehouseSettings {
+    /// The part of the data folder that is skep's alone, made if it is not there.
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        let dir = self.data_dir.join("state");
+        let private = || DirBuilder::new().recursive(true).mode(0o700).create(&dir);
+        let made = std::fs::create_dir_all(&self.data_dir)
+            .and_then(|()| private())
+            .and_then(|()| dir.canonicalize());
+        made.map_err(Error::io(format!("use the data folder {}", self.data_dir.display())))
+    }
+
+    /// Opens the catalog and warehouse for an engine without authentication or executors.
+    /// No statement can reach `secrets`, whatever root holds them.
+    pub async fn engine_config(
+        &self,
+        runtime: Arc<Runtime>,
+        compute: Handle,
+        secrets: Vec<PathBuf>,
+    ) -> Result<EngineConfig> {
+        let mut settings = Settings::default();
+        for (key, value) in &self.hiveconf {
+            settings.set(key, value)?;
+        }
+        let state = self.state_dir()?;
+        let location = match &self.warehouse {
+            Some(url) => Location::parse_local(url)?,
+            None => Location::local(state.with_file_name("warehouse"))?,
+        };
+        let mut protected = secrets;
+        let catalog_url =
+            self.catalog.clone().unwrap_or_else(|| format!("sqlite:{}/catalog.db", state.display()));
+        protected.extend(skep_catalog::files(&catalog_url));
+        protected.push(state);
+        let metadata = skep_catalog::open(&catalog_url, location.as_str()).await?;
+        let options = WarehouseOptions {
+            location,
+            allowed: self
+                .allow_path
+                .iter()
+                .map(|path| Location::parse_local(path))
+                .collect::<Result<_, _>>()?,
+            protected,
+            trash_retention: Duration::from_secs(self.trash_minutes.saturating_mul(60)),
+        };
+        let warehouse = Warehouse::open(options, Arc::clone(&metadata.catalog)).await?;
+        Ok(EngineConfig { runtime, compute, settings, warehouse, cluster: Arc::new(Cluster::new(None)) })
+    }
+}
+
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
