@@ -1,0 +1,26 @@
+# Sourced by the other scripts: moves to the checkout and installs what building skep needs.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/skep
+# Outside the checkout, so that every clone shares one build of the dependencies.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian. Make sure that you have the equivalents of: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_packages build-essential libclang-dev libkrb5-dev pkg-config

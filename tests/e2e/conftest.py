@@ -1,0 +1,41 @@
+import uuid
+
+import pytest
+
+from support.client import Sql
+from support.server import DISTRIBUTED, Server
+
+
+@pytest.fixture(scope="session")
+def standalone(tmp_path_factory):
+    """A server without executors, shared by all tests."""
+    with Server(tmp_path_factory.mktemp("standalone")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A coordinator with two executors, shared by all tests."""
+    with Server(tmp_path_factory.mktemp("cluster"), *DISTRIBUTED) as server:
+        yield server
+
+
+@pytest.fixture(params=["standalone", "cluster"])
+def server(request):
+    """Runs a test against each of the shared servers."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def database():
+    """A name that no other test uses."""
+    return f"db_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def sql(server, database):
+    """A session on `server`, in a new database."""
+    with Sql(server.hive_port) as session:
+        session(f"CREATE DATABASE {database}")
+        session(f"USE {database}")
+        yield session

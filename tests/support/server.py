@@ -1,0 +1,161 @@
+"""skep processes on free loopback ports."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self, TypeVar
+
+ROOT = Path(__file__).resolve().parents[2]
+T = TypeVar("T")
+
+
+def binary() -> Path:
+    """$SKEP, or the debug build in Cargo's target folder."""
+    target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+    return Path(os.environ.get("SKEP", target / "debug" / "skep")).resolve()
+
+
+def cache_dir() -> Path:
+    """Where downloads are kept between runs."""
+    path = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "skep"
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_until(check: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    """The first true value of `check`. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return value
+
+
+def http_get(address: str, path: str) -> tuple[int, str]:
+    """The status and body; status 0 if nothing listens."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(f"http://{address}{path}", timeout=30) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as reply:
+        return reply.code, reply.read().decode()
+    except OSError:
+        return 0, ""
+
+
+def metrics(address: str) -> dict[str, float]:
+    """Each series by its name and labels, as /metrics prints them."""
+    lines = http_get(address, "/metrics")[1].splitlines()
+    return {name: float(value) for name, _, value in (s.rpartition(" ") for s in lines if s[0] != "#")}
+
+
+class Process:
+    """A skep subcommand that logs to a file. As a context manager, it starts and is killed at the end."""
+
+    ready_line = ""
+
+    def __init__(self, home: Path, arguments: list[str], env: Mapping[str, str] | None = None) -> None:
+        home.mkdir(parents=True, exist_ok=True)
+        self.home = home
+        self.http_port = free_port()
+        self.arguments = [*arguments, f"--http-port={self.http_port}"]
+        self.env = {**os.environ, **(env or {})}
+        self.log_file = home / f"{arguments[0]}-{self.http_port}.log"
+
+    def start(self) -> Self:
+        with self.log_file.open("w") as log:
+            self.process = subprocess.Popen(
+                [binary(), *self.arguments],
+                cwd=self.home,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        wait_until(lambda: self.ready_line in self.log() or self.process.poll() is not None, "skep to start")
+        if self.process.poll() is not None:
+            raise RuntimeError(f"skep exited with status {self.process.returncode}:\n{self.log()}")
+        return self
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        self.process.send_signal(how)
+        return self.process.wait(timeout=120)
+
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")
+
+    @property
+    def http_address(self) -> str:
+        return f"127.0.0.1:{self.http_port}"
+
+    def metrics(self) -> dict[str, float]:
+        return metrics(self.http_address)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+
+class Server(Process):
+    """`skep serve` with its state in `home`/data. SQL may name paths under `files`, and the tests' own."""
+
+    ready_line = "skep is ready"
+
+    def __init__(self, home: Path, *flags: str | Path, env: Mapping[str, str] | None = None) -> None:
+        self.hive_port, self.flight_port = free_port(), free_port()
+        self.data_dir, self.files = home / "data", home / "files"
+        self.warehouse = self.data_dir / "warehouse"
+        self.files.mkdir(parents=True, exist_ok=True)
+        arguments = [
+            "serve",
+            f"--data-dir={self.data_dir}",
+            f"--hive-port={self.hive_port}",
+            f"--flight-port={self.flight_port}",
+            f"--allow-path={self.files}",
+            f"--allow-path={ROOT / 'tests'}",
+        ]
+        super().__init__(home, [*arguments, *map(str, flags)], env)
+
+    def executor_addresses(self, label: str) -> list[str]:
+        """Where each executor serves: its `address` for tasks, or its `monitoring`."""
+        return re.findall(rf'skep_executor_cores{{.*?{label}="([^"]+)"', "\n".join(self.metrics()))
+
+    def executor_tasks(self) -> list[float]:
+        """How many tasks each executor has taken."""
+        return [metrics(a)["skep_executor_tasks_total"] for a in self.executor_addresses("monitoring")]
+
+
+class Executor(Process):
+    """`skep executor` for the coordinator whose --cluster-port is given."""
+
+    ready_line = "joined a coordinator"
+
+    def __init__(self, home: Path, cluster_port: int, *flags: str | Path) -> None:
+        super().__init__(home, ["executor", f"--coordinator=127.0.0.1:{cluster_port}", *map(str, flags)])
+
+
+#: Two executors, and every scan spread over both however small it is.
+DISTRIBUTED = ("--executors=2", "--hiveconf=skep.scan.task.bytes=1")
