@@ -23,4 +23,13 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# The servers and clients that tests and benchmarks run. Python's go in a virtual environment.
+install_test_tools() {
+  local packages
+  mapfile -t packages < tests/debian-packages.txt
+  install_packages "${packages[@]}"
+  [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"
+  "$cache/venv/bin/pip" install --quiet --requirement tests/requirements.txt
+}
+
 install_packages build-essential libclang-dev libkrb5-dev pkg-config

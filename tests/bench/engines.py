@@ -1,0 +1,118 @@
+"""The engines that benchmarks compare, each behind one function from SQL to rows."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from support.client import Sql
+from support.server import Server, free_port, wait_until
+
+Rows = Sequence[Sequence[Any]]
+CORES = len(os.sched_getaffinity(0))
+
+
+@dataclass
+class Engine:
+    run: Callable[[str], Rows]
+    #: The server's process, if it has one.
+    pid: int | None = None
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of one process, without its children."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def children(pid: int) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
+    return [int(child) for child in found.stdout.split()]
+
+
+def resident_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def folders(data: Path) -> list[Path]:
+    return sorted(path for path in data.iterdir() if path.is_dir())
+
+
+def over_hiveserver2(sql: Sql, pid: int, data: Path) -> Engine:
+    """Makes each folder of `data` an analyzed external table."""
+    for folder in folders(data):
+        described = duckdb.sql(f"describe from '{folder}/*.parquet'").fetchall()
+        columns = ", ".join(f"{name} {kind.replace('VARCHAR', 'STRING')}" for name, kind, *_ in described)
+        sql(f"create external table {folder.name} ({columns}) stored as parquet location 'file://{folder}'")
+        sql(f"analyze table {folder.name} compute statistics for all columns")
+    return Engine(lambda query: sql(re.sub(r'"([^"]+)"', r"`\1`", query)), pid)
+
+
+@contextmanager
+def duckdb_engine(data: Path, home: Path) -> Iterator[Engine]:
+    with duckdb.connect(config={"threads": CORES, "temp_directory": str(home)}) as database:
+        database.sql("set parquet_metadata_cache = true")
+        for folder in folders(data):
+            database.sql(f"create view {folder.name} as from '{folder}/*.parquet'")
+        yield Engine(lambda query: database.sql(query).fetchall())
+
+
+@contextmanager
+def skep_engine(data: Path, home: Path, executors: int = 0) -> Iterator[Engine]:
+    with Server(home, f"--allow-path={data}", f"--executors={executors}") as server:
+        yield over_hiveserver2(Sql(server.hive_port), server.process.pid, data)
+
+
+@contextmanager
+def spark_engine(data: Path, home: Path) -> Iterator[Engine]:
+    import pyspark
+
+    port = free_port()
+    settings = {
+        "spark.sql.shuffle.partitions": 2 * CORES,
+        "spark.ui.enabled": "false",
+        "spark.sql.cbo.enabled": "true",
+        "spark.sql.cbo.joinReorder.enabled": "true",
+        "spark.sql.ansi.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
+    }
+    command = [
+        f"{pyspark.__path__[0]}/bin/spark-submit",
+        f"--master=local[{CORES}]",
+        "--driver-memory=12g",
+        *(f"--conf={key}={value}" for key, value in settings.items()),
+        "--class=org.apache.spark.sql.hive.thriftserver.HiveThriftServer2",
+        "spark-internal",
+        *("--hiveconf", f"hive.server2.thrift.port={port}"),
+        *("--hiveconf", "hive.server2.thrift.bind.host=127.0.0.1"),
+    ]
+
+    def connect() -> Sql | None:
+        with suppress(Exception):
+            return Sql(port)
+        return None
+
+    env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+    with (
+        (home / "spark.log").open("w") as log,
+        subprocess.Popen(command, cwd=home, env=env, stdout=log, stderr=log, start_new_session=True) as spark,
+    ):
+        try:
+            yield over_hiveserver2(wait_until(connect, "Spark to start", 300), spark.pid, data)
+        finally:
+            os.killpg(spark.pid, signal.SIGKILL)
+
+
+ENGINES = {
+    "duckdb": duckdb_engine,
+    "spark": spark_engine,
+    "skep": skep_engine,
+    "skep+2": lambda data, home: skep_engine(data, home, executors=2),
+}

@@ -1,0 +1,40 @@
+"""Times a launch and a trivial statement, and weighs an idle server."""
+
+import logging
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from bench.engines import resident_mib
+from support.client import Sql
+from support.server import Server
+
+LAUNCHES = 10
+STATEMENTS = 1000
+
+
+def main() -> None:
+    logging.disable()
+    launches, idle, statements = [], [], []
+    for _ in range(LAUNCHES):
+        with tempfile.TemporaryDirectory() as home:
+            started = time.perf_counter()
+            with Server(Path(home)) as server, Sql(server.hive_port) as sql:
+                assert sql("select 1") == [(1,)]
+                launches.append(time.perf_counter() - started)
+                idle.append(resident_mib(server.process.pid))
+                for _ in range(STATEMENTS // LAUNCHES):
+                    started = time.perf_counter()
+                    sql("select 1")
+                    statements.append(1000 * (time.perf_counter() - started))
+    for what, values, unit in [
+        ("launch to first answer, with a new data folder", launches, "s"),
+        ("resident memory after that answer", idle, "MiB"),
+        ("select 1 through PyHive", statements, "ms"),
+    ]:
+        print(f"{what}: median {statistics.median(values):.3g} {unit}, worst {max(values):.3g} {unit}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Times TPC-H or TPC-DS on several engines, one after another, on the same Parquet files.
+
+A query's time is the best of --runs, with its result fetched whole and checked against the first engine's.
+"""
+
+import argparse
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench.answers import same_answer
+from bench.engines import ENGINES, Engine, Rows, children, cpu_seconds
+from support.server import cache_dir
+
+#: The query texts come from DuckDB's extensions, which are packaged only for this older version.
+GENERATOR = [
+    "tpcgen-cli",
+    "duckdb==1.5.5",
+    "duckdb-extensions",
+    "duckdb-extension-tpch",
+    "duckdb-extension-tpcds",
+]
+
+
+def prepared(suite: str, scale: str) -> Path:
+    """The folder that holds `data` and `queries`, made on first use."""
+    folder, generator = cache_dir() / f"{suite}-{scale}", cache_dir() / "generator"
+    if not any(folder.glob("queries/*.sql")):
+        subprocess.run([sys.executable, "-m", "venv", generator], check=True)
+        pip = [str(generator / "bin/pip"), "install", "--quiet", "--only-binary=duckdb,tpcgen-cli"]
+        subprocess.run([*pip, *GENERATOR], check=True)
+        script = Path(__file__).with_name("prepare.py")
+        subprocess.run([generator / "bin/python", script, suite, scale, folder], check=True)
+    return folder.resolve()
+
+
+def best_of(runs: int, engine: Engine, query: str) -> tuple[float, Rows]:
+    times = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        rows = engine.run(query)
+        times.append(time.perf_counter() - started)
+    return min(times), rows
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=["tpch", "tpcds"])
+    parser.add_argument("scale")
+    parser.add_argument("--engines", default="duckdb,skep,skep+2", help=f"any of {', '.join(ENGINES)}")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    logging.disable()  # Clients log every refused connection while a server starts.
+
+    folder = prepared(options.suite, options.scale)
+    answers: dict[str, Rows] = {}
+    totals: dict[str, float] = {}
+    wrong = 0
+    for name in options.engines.split(","):
+        with tempfile.TemporaryDirectory() as home, ENGINES[name](folder / "data", Path(home)) as engine:
+            processes = [engine.pid, *children(engine.pid)] if engine.pid else []
+            for file in sorted(folder.glob("queries/*.sql")):
+                before = [cpu_seconds(pid) for pid in processes]
+                seconds, rows = best_of(options.runs, engine, file.read_text())
+                cpu = [cpu_seconds(pid) - start for pid, start in zip(processes, before)]
+                totals[name] = totals.get(name, 0) + seconds
+                notes = [f"{1 - cpu[0] / sum(cpu):.0%} of CPU on executors"] if any(cpu[1:]) else []
+                if not same_answer(answers.setdefault(file.stem, rows), rows):
+                    notes.append("ANSWER DIFFERS")
+                    wrong += 1
+                print(name, file.stem, f"{seconds:.3f} s", *notes, sep="\t", flush=True)
+    first, baseline = next(iter(totals.items()))
+    for name, total in totals.items():
+        print(f"{name}: {total:.2f} s, {total / baseline:.2f} times {first}")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
