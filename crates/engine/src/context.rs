@@ -7,8 +7,10 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use skep_auth::UserName;
+use skep_catalog::SessionCatalog;
 use skep_storage::Warehouse;
 
+use crate::access::StatementAccess;
 use crate::planning::Planner;
 use crate::{Engine, Operation, Result, Session, Settings};
 
@@ -19,6 +21,7 @@ pub(crate) struct Context {
     /// Absent when the work is no statement, such as a metadata call.
     operation: Option<Arc<Operation>>,
     planner: OnceLock<Planner>,
+    pub(crate) access: StatementAccess,
 }
 
 impl Context {
@@ -27,7 +30,7 @@ impl Context {
         settings: Arc<Settings>,
         operation: Option<Arc<Operation>>,
     ) -> Self {
-        Self { session, settings, operation, planner: OnceLock::new() }
+        Self { session, settings, operation, planner: OnceLock::new(), access: StatementAccess::default() }
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
@@ -36,6 +39,11 @@ impl Context {
 
     pub(crate) fn session(&self) -> &Arc<Session> {
         &self.session
+    }
+
+    /// It checks nothing: get what a statement names from the methods in `access`.
+    pub(crate) fn catalog(&self) -> &Arc<SessionCatalog> {
+        self.session.catalog()
     }
 
     pub(crate) fn warehouse(&self) -> &Arc<Warehouse> {

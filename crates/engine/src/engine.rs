@@ -6,14 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use skep_auth::UserName;
+use skep_auth::Login;
+use skep_catalog::{Catalog, DEFAULT_DATABASE, Metadata};
 use skep_cluster::{Cluster, Runtime};
 use skep_storage::Warehouse;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use crate::access::{Access, AccessConfig, AuditLog};
 use crate::planning::Planners;
-use crate::{Error, Operation, OperationId, Result, Session, SessionId, SessionRequest, Settings, metrics};
+use crate::{
+    Error, Operation, OperationId, Result, Session, SessionId, SessionRequest, Settings, commands, metrics,
+};
 
 /// Time enough for a client to close a statement that has ended, or to send the next of its script.
 const DRAIN_QUIET: Duration = Duration::from_secs(2);
@@ -22,7 +26,9 @@ pub struct EngineConfig {
     pub runtime: Arc<Runtime>,
     /// Statements run in this process while the cluster has no executor.
     pub cluster: Arc<Cluster>,
+    pub metadata: Metadata,
     pub warehouse: Arc<Warehouse>,
+    pub access: AccessConfig,
     /// Where statements run: apart from the listeners, which a busy query would otherwise starve.
     pub compute: Handle,
     /// What every session starts with.
@@ -33,7 +39,9 @@ pub struct Engine {
     compute: Handle,
     default_settings: Settings,
     planners: Planners,
+    catalog: Arc<dyn Catalog>,
     warehouse: Arc<Warehouse>,
+    access: Access,
     sessions: Mutex<HashMap<SessionId, Arc<Session>>>,
     operations: Mutex<HashMap<OperationId, Arc<Operation>>>,
     draining: AtomicBool,
@@ -46,7 +54,9 @@ impl Engine {
             compute: config.compute,
             default_settings: config.settings,
             planners: Planners::new(config.runtime, config.cluster, config.warehouse.location().clone()),
+            catalog: config.metadata.catalog,
             warehouse: config.warehouse,
+            access: Access::new(config.access, config.metadata.grants)?,
             sessions: Mutex::default(),
             operations: Mutex::default(),
             draining: AtomicBool::new(false),
@@ -58,31 +68,51 @@ impl Engine {
         if self.is_draining() {
             return Err(Error::Draining);
         }
-        let user = request.proxy_user.unwrap_or_else(|| request.login.user.clone());
-        let session = Arc::new(Session::new(Arc::clone(self), request.login, user, request.protocol));
-        for (key, value) in &request.settings {
-            session.set(key, value)?;
-        }
-        if let Some(database) = request.database.filter(|name| !name.is_empty()) {
-            session.use_database(&database).await?;
-        }
+        let user = request.proxy_user.clone().unwrap_or_else(|| request.login.user.clone());
+        let session = Arc::new(Session::new(Arc::clone(self), request.login.clone(), user, request.protocol));
+        let prepared = self.prepare(&session, &request).await;
+        self.audit().session_opened(&session, prepared.as_ref().err());
+        prepared?;
         self.sessions.lock().insert(session.id(), Arc::clone(&session));
         metrics::count_sessions(session.protocol(), 1);
         Ok(session)
     }
 
+    async fn prepare(&self, session: &Arc<Session>, request: &SessionRequest) -> Result<()> {
+        self.access.check_proxy(&request.login.user, session.user()).await?;
+        for (key, value) in &request.settings {
+            session.set(key, value)?;
+        }
+        match request.database.as_deref().filter(|name| !name.is_empty() && *name != DEFAULT_DATABASE) {
+            Some(database) => commands::use_database(&session.context(), database).await,
+            None => Ok(()),
+        }
+    }
+
     /// An open session, if `caller` is the user who logged in to open it.
-    pub fn session(&self, id: SessionId, caller: &UserName) -> Result<Arc<Session>> {
+    pub fn session(&self, id: SessionId, caller: &Login) -> Result<Arc<Session>> {
         let session = self.sessions.lock().get(&id).cloned();
-        session.filter(|session| session.login().user == *caller).ok_or(Error::UnknownSession)
+        session.filter(|session| self.belongs_to(session, caller)).ok_or(Error::UnknownSession)
     }
 
     /// An open operation, if its session is `caller`'s.
-    pub fn operation(&self, id: OperationId, caller: &UserName) -> Result<Arc<Operation>> {
+    pub fn operation(&self, id: OperationId, caller: &Login) -> Result<Arc<Operation>> {
         let operation = self.operations().get(&id).cloned();
         operation
-            .filter(|operation| operation.session().is_some_and(|session| session.login().user == *caller))
+            .filter(|operation| operation.session().is_some_and(|session| self.belongs_to(&session, caller)))
             .ok_or(Error::UnknownOperation)
+    }
+
+    fn belongs_to(&self, session: &Session, caller: &Login) -> bool {
+        let belongs = session.login().user == caller.user;
+        if !belongs {
+            self.audit().foreign_handle(caller, session);
+        }
+        belongs
+    }
+
+    pub fn audit(&self) -> &AuditLog {
+        &self.access.audit
     }
 
     pub fn is_draining(&self) -> bool {
@@ -118,6 +148,14 @@ impl Engine {
 
     pub(crate) fn default_settings(&self) -> &Settings {
         &self.default_settings
+    }
+
+    pub(crate) fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub(crate) fn catalog(&self) -> &Arc<dyn Catalog> {
+        &self.catalog
     }
 
     pub(crate) fn warehouse(&self) -> &Arc<Warehouse> {

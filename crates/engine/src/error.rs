@@ -20,6 +20,8 @@ pub enum Error {
     Catalog(#[from] skep_catalog::CatalogError),
     #[error(transparent)]
     Storage(#[from] skep_storage::StorageError),
+    #[error("Cannot open the audit log {}: {source}", path.display())]
+    AuditLog { path: std::path::PathBuf, source: std::io::Error },
     /// Something that Hive or Spark would do and skep does not.
     #[error("{0}")]
     Unsupported(String),
@@ -121,6 +123,7 @@ impl Error {
                 let (name, sqlstate) = error.class_and_sqlstate();
                 ErrorClass { name, sqlstate }
             }
+            Self::AuditLog { .. } => ErrorClass::IO_ERROR,
             Self::Unsupported(_) => ErrorClass::UNSUPPORTED_FEATURE,
             Self::Invalid(_) => ErrorClass::ANALYSIS_ERROR,
             Self::AccessDenied(_) => ErrorClass::INSUFFICIENT_PERMISSIONS,

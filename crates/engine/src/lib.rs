@@ -4,16 +4,23 @@
 //! [`Operation`] that runs in the background: it is parsed, handed to its command with a `Context`,
 //! and its rows flow into a bounded buffer from which the gateway fetches them.
 
+mod access;
 mod commands;
 mod context;
 mod engine;
 mod error;
+mod metadata;
 mod metrics;
 mod operation;
+mod partitions;
+mod pattern;
 mod planning;
 mod session;
 
+pub use access::{AccessConfig, AuditLog, ProxyRule};
 pub use engine::{Engine, EngineConfig};
 pub use error::{Error, ErrorClass, Result};
+pub use metadata::{ColumnInfo, FunctionInfo, TableFilter, TableInfo};
 pub use operation::{Operation, OperationId, Outcome, State};
+pub use pattern::Pattern;
 pub use session::{Description, Protocol, Request, Session, SessionId, SessionRequest, Settings};

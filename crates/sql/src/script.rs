@@ -26,6 +26,29 @@ pub fn ends_statement(input: &str) -> bool {
     rest.is_empty()
 }
 
+/// `statement` in a form that a log may keep: without comments, and with `?` for the contents of each
+/// string and for the value of a SET.
+pub fn without_literals(statement: &str) -> String {
+    let mut rest = skip_trivia(statement);
+    let is_set = rest.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("set"));
+    let mut kept = String::new();
+    while let Some(first) = rest.chars().next() {
+        let (shown, length) = match rest.as_bytes() {
+            [b'=', ..] if is_set => ("=?", None),
+            [quote @ (b'\'' | b'"'), body @ ..] => ("'?'", quoted_length(body, *quote).map(|body| body + 2)),
+            [b'`', body @ ..] => match quoted_length(body, b'`') {
+                Some(name) => (&rest[..name + 2], Some(name + 2)),
+                None => ("`?", None),
+            },
+            comment @ ([b'-', b'-', ..] | [b'/', b'*', ..]) => (" ", comment_length(comment)),
+            _ => (&rest[..first.len_utf8()], Some(first.len_utf8())),
+        };
+        kept.push_str(shown);
+        rest = length.map_or("", |length| &rest[length..]);
+    }
+    kept
+}
+
 /// `text` from its first character that is neither white space nor part of a closed comment.
 pub(crate) fn skip_trivia(mut text: &str) -> &str {
     loop {
@@ -98,6 +121,17 @@ mod tests {
     #[test]
     fn an_open_quote_runs_to_the_end() {
         assert_eq!(split_statements("set in=/logs/*; select '文; 2"), ["set in=/logs/*", "select '文; 2"]);
+    }
+
+    #[test]
+    fn a_logged_statement_holds_no_literal() {
+        for (statement, logged) in [
+            ("select f(`it's`, 'a\\'b', \"文\") -- key\nfrom 表", "select f(`it's`, '?', '?')  \nfrom 表"),
+            ("/* key */ SET fs.s3a.secret.key=a=b", "SET fs.s3a.secret.key=?"),
+            ("select 'never closed", "select '?'"),
+        ] {
+            assert_eq!(without_literals(statement), logged);
+        }
     }
 
     #[test]

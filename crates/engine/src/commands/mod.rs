@@ -1,11 +1,13 @@
 //! A command for each kind of statement.
 
+mod grant;
 mod output;
 mod set;
 
 use skep_sql::Statement;
 
 pub(crate) use self::output::Output;
+use crate::access::Privilege;
 use crate::context::Context;
 use crate::{Description, Error, Request, Result};
 
@@ -14,6 +16,7 @@ pub(crate) async fn execute(context: &Context, request: &Request) -> Result<Outp
         Statement::Set(statement) => set::set(context, statement),
         Statement::Reset(keys) => Ok(set::reset(context, &keys)),
         Statement::Use(name) => use_database(context, &name).await.map(|()| Output::DONE),
+        Statement::Grant(statement) => grant::execute(context, statement).await,
         _ => Err(Error::Unsupported("This kind of statement is not supported".to_owned())),
     }
 }
@@ -24,7 +27,8 @@ pub(crate) async fn describe(context: &Context, sql: &str) -> Result<Description
 }
 
 pub(crate) async fn use_database(context: &Context, name: &str) -> Result<()> {
-    context.session().change_settings(|settings| settings.database = name.to_lowercase());
+    let database = context.database(name, Privilege::Describe).await?;
+    context.session().change_settings(|settings| settings.database = database.name);
     Ok(())
 }
 

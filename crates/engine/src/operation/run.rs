@@ -26,6 +26,7 @@ pub(crate) async fn run(context: Context, operation: Arc<Operation>, request: Re
         result = work => result.unwrap_or_else(|panic| Err(Error::Internal(panic_text(panic.as_ref())))),
     };
     let error = result.err().map(Arc::new);
+    context.audit("statement", &request.sql, error.as_deref());
     running.finish(error.as_deref(), started.elapsed());
     tracing::info!(
         operation = %operation.id,

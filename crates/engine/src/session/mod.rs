@@ -12,6 +12,7 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use parking_lot::Mutex;
 use skep_auth::{Login, UserName};
+use skep_catalog::SessionCatalog;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -95,6 +96,7 @@ pub struct Session {
     login: Login,
     user: UserName,
     protocol: Protocol,
+    catalog: Arc<SessionCatalog>,
     /// Replaced whole on a change, so a running statement keeps the settings it began with.
     settings: Mutex<Arc<Settings>>,
     /// `None` once the session is closed.
@@ -106,6 +108,7 @@ impl Session {
         Self {
             id: SessionId(Uuid::new_v4()),
             settings: Mutex::new(Arc::new(engine.default_settings().clone())),
+            catalog: Arc::new(SessionCatalog::new(Arc::clone(engine.catalog()))),
             engine,
             login,
             user,
@@ -145,7 +148,10 @@ impl Session {
     }
 
     pub async fn use_database(self: &Arc<Self>, name: &str) -> Result<()> {
-        commands::use_database(&self.context(), name).await
+        let context = self.context();
+        let used = commands::use_database(&context, name).await;
+        context.audit("statement", &format!("USE {name}"), used.as_ref().err());
+        used
     }
 
     /// Starts a statement in the background. What is wrong with its SQL shows in the operation's state.
@@ -163,7 +169,11 @@ impl Session {
     /// Plans a statement without running it, for a client that prepares it first.
     pub async fn describe(self: &Arc<Self>, sql: &str) -> Result<Description> {
         let (context, sql) = (self.context(), sql.to_owned());
-        let planning = self.engine.spawn(async move { commands::describe(&context, &sql).await });
+        let planning = self.engine.spawn(async move {
+            let description = commands::describe(&context, &sql).await;
+            context.audit("prepare", &sql, description.as_ref().err());
+            description
+        });
         AbortOnDropHandle::new(planning).await.map_err(|error| Error::Internal(error.to_string()))?
     }
 
@@ -187,6 +197,10 @@ impl Session {
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    pub(crate) fn catalog(&self) -> &Arc<SessionCatalog> {
+        &self.catalog
     }
 
     /// A context for work that is no statement, such as a metadata call.

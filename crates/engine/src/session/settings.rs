@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use skep_functions::{SessionOptions, Zone};
 
+use skep_sql::RoleChoice;
+
 use crate::{Error, Result};
 
 /// A setting that skep acts on.
@@ -90,13 +92,15 @@ const MAX_BYTES: usize = 4 << 20;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub(crate) database: String,
+    /// The roles that SET ROLE has put in use.
+    pub(crate) roles: RoleChoice,
     /// Keys as typed, or as declared for a known setting; variables keep their `hivevar:` prefix.
     values: BTreeMap<String, String>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { database: "default".to_owned(), values: BTreeMap::new() }
+        Self { database: "default".to_owned(), roles: RoleChoice::All, values: BTreeMap::new() }
     }
 }
 
@@ -203,7 +207,7 @@ fn resolve(key: &str) -> (&str, Option<&'static Setting>) {
     (known.map_or(key, |setting| setting.key), known)
 }
 
-fn redact<'a>(key: &str, value: &'a str) -> &'a str {
+pub(crate) fn redact<'a>(key: &str, value: &'a str) -> &'a str {
     let key = key.to_ascii_lowercase();
     if SECRET_WORDS.iter().any(|word| key.contains(word)) { "*********(redacted)" } else { value }
 }

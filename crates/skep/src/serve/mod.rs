@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use skep_auth::Listener;
+use skep_auth::{Groups, Listener};
 use skep_cluster::Cluster;
 use skep_engine::Engine;
 use skep_gateway::monitoring;
@@ -20,7 +20,7 @@ use self::children::Children;
 use self::status::Status;
 use crate::error::{Error, Result};
 use crate::process::stop_signal;
-use crate::settings::{ClusterSettings, LogSettings, MemorySettings, WarehouseSettings};
+use crate::settings::{AccessSettings, ClusterSettings, LogSettings, MemorySettings, WarehouseSettings};
 
 const EXECUTORS_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -53,6 +53,8 @@ pub struct Serve {
     #[command(flatten)]
     warehouse: WarehouseSettings,
     #[command(flatten)]
+    access: AccessSettings,
+    #[command(flatten)]
     cluster: ClusterSettings,
     #[command(flatten)]
     memory: MemorySettings,
@@ -72,9 +74,11 @@ impl Serve {
         let cluster_host = if self.cluster_port.is_some() { self.host } else { Ipv4Addr::LOCALHOST.into() };
         let cluster_tls = self.cluster.tls(cluster_host)?;
         let cluster = Arc::new(Cluster::new(cluster_tls.client));
-        let secrets = self.config.iter().chain(self.cluster.files()).cloned().collect();
+        let secrets =
+            self.config.iter().chain(self.cluster.files()).chain(self.access.files()).cloned().collect();
         let mut config = self.warehouse.engine_config(Arc::clone(&runtime), compute, secrets).await?;
         config.cluster = Arc::clone(&cluster);
+        config.access = self.access.config(false, Groups::default(), &self.warehouse.state_dir()?);
         let engine = Engine::start(config).await?;
 
         let mut services = JoinSet::new();

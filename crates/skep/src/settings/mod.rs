@@ -1,6 +1,7 @@
 //! Each setting is declared once, as a flag, and is thereby also a `SKEP_*` variable and a key of the
 //! `--config` file. A flag overrides the variable, which overrides the file.
 
+mod access;
 mod cluster;
 mod process;
 mod warehouse;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Command, Parser};
 
+pub use self::access::AccessSettings;
 pub use self::cluster::ClusterSettings;
 pub use self::process::{LogSettings, MemorySettings};
 pub use self::warehouse::WarehouseSettings;

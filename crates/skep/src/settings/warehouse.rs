@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Args;
 use skep_cluster::{Cluster, Runtime};
-use skep_engine::{EngineConfig, Settings};
+use skep_engine::{AccessConfig, EngineConfig, Settings};
 use skep_storage::{Location, Warehouse, WarehouseOptions};
 use tokio::runtime::Handle;
 
@@ -82,7 +82,8 @@ impl WarehouseSettings {
             trash_retention: Duration::from_secs(self.trash_minutes.saturating_mul(60)),
         };
         let warehouse = Warehouse::open(options, Arc::clone(&metadata.catalog)).await?;
-        Ok(EngineConfig { runtime, compute, settings, warehouse, cluster: Arc::new(Cluster::new(None)) })
+        let (cluster, access) = (Arc::new(Cluster::new(None)), AccessConfig::default());
+        Ok(EngineConfig { runtime, compute, settings, metadata, warehouse, access, cluster })
     }
 }
 
