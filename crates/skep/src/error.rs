@@ -23,6 +23,8 @@ pub enum Error {
     #[error(transparent)]
     Storage(#[from] skep_storage::StorageError),
     #[error(transparent)]
+    Discovery(#[from] skep_gateway::discovery::DiscoveryError),
+    #[error(transparent)]
     Engine(#[from] skep_engine::Error),
     #[error("cannot make a certificate for the local executors: {0}")]
     Certificate(#[from] rcgen::Error),

@@ -4,7 +4,7 @@
 //! message was encrypted. Every call below passes live handles that a wrapper owns, input buffers that
 //! outlive the call and are only read, and outputs that a wrapper releases when dropped.
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -162,8 +162,7 @@ impl Credential {
 
     /// Tickets are kept in a cache of the process's own, so that no user's cache is read or overwritten.
     pub fn initiating(principal: &str, keytab: &Path) -> Result<Self, GssError> {
-        let cache = format!("MEMORY:skep-{principal}").into_bytes();
-        let store = [(c"client_keytab", keytab_name(keytab)), (c"ccache", cache)];
+        let store = [(c"client_keytab", keytab_name(keytab)), (c"ccache", own_cache(principal))];
         Self::acquire(&Name::principal(principal)?, sys::GSS_C_INITIATE, &mut [oid(KERBEROS)], &store)
     }
 
@@ -202,6 +201,22 @@ impl Credential {
         })?;
         Ok(credential)
     }
+}
+
+fn own_cache(principal: &str) -> Vec<u8> {
+    format!("MEMORY:skep-{principal}").into_bytes()
+}
+
+/// Makes the cache that [`Credential::initiating`] fills the default one of the calling thread.
+pub(super) fn default_to_own_cache(principal: &str) -> Result<(), GssError> {
+    // MIT Kerberos and Heimdal both have this call, but the bindings leave out its header.
+    unsafe extern "C" {
+        fn gss_krb5_ccache_name(minor: *mut u32, name: *const c_char, old: *mut *const c_char) -> u32;
+    }
+    let cache =
+        CString::new(own_cache(principal)).map_err(|error| GssError { minor: 0, text: error.to_string() })?;
+    // SAFETY: the library copies the name, and takes null for an old name that is not wanted.
+    check(|minor| unsafe { gss_krb5_ccache_name(minor, cache.as_ptr(), null_mut()) })
 }
 
 fn keytab_name(path: &Path) -> Vec<u8> {

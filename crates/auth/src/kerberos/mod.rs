@@ -87,6 +87,18 @@ impl Acceptor {
         self.rules.apply(principal).map(UserName::new)
     }
 
+    /// Gets the server a ticket of its own, and makes it the calling thread's default, for a library that
+    /// takes no other. Blocks on the KDC.
+    pub fn log_in_on_this_thread(&self) -> Result<(), KerberosError> {
+        Credential::initiating(&self.principal, &self.keytab)
+            .and_then(|_| gss::default_to_own_cache(&self.principal))
+            .map_err(|source| KerberosError::NoKey {
+                keytab: self.keytab.clone(),
+                principal: self.principal.clone(),
+                source,
+            })
+    }
+
     pub(crate) async fn accept(self: &Arc<Self>, token: &[u8], http: bool) -> Result<Ticket, KerberosError> {
         let (this, token) = (Arc::clone(self), token.to_vec());
         blocking(move || match (this.accept_as(&this.principal, &token), &this.http_principal) {

@@ -9,18 +9,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use skep_auth::{Groups, Listener};
+use skep_auth::{Authenticator, Groups, Listener};
 use skep_cluster::Cluster;
 use skep_engine::Engine;
-use skep_gateway::monitoring;
+use skep_gateway::discovery::{Endpoints, Registration};
+use skep_gateway::{hiveserver2, monitoring};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use self::children::Children;
 use self::status::Status;
 use crate::error::{Error, Result};
 use crate::process::stop_signal;
-use crate::settings::{AccessSettings, ClusterSettings, LogSettings, MemorySettings, WarehouseSettings};
+use crate::settings::{
+    AccessSettings, ClusterSettings, DiscoverySettings, HiveServer2Settings, LogSettings, MemorySettings,
+    WarehouseSettings,
+};
 
 const EXECUTORS_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -55,6 +60,10 @@ pub struct Serve {
     #[command(flatten)]
     access: AccessSettings,
     #[command(flatten)]
+    hiveserver2: HiveServer2Settings,
+    #[command(flatten)]
+    discovery: DiscoverySettings,
+    #[command(flatten)]
     cluster: ClusterSettings,
     #[command(flatten)]
     memory: MemorySettings,
@@ -68,6 +77,9 @@ impl Serve {
         let stop = stop_signal()?;
         let address = |port| SocketAddr::new(self.host, port);
         let http = Listener::bind("metrics", address(self.http_port), None).await?;
+        let host_name = self.discovery.host_name(self.host)?;
+        let authenticator = Arc::new(Authenticator::none());
+        let hive = Listener::bind("HiveServer2", address(self.hive_port), None).await?;
 
         let memory = self.memory.shared_by(1 + self.executors);
         let runtime = memory.runtime()?;
@@ -104,16 +116,35 @@ impl Serve {
             }
         }
 
-        tracing::info!(http = %http.address(), "skep is ready");
+        let endpoints = Endpoints {
+            host: host_name,
+            hive_port: hive.address().port(),
+            flight_port: None,
+            tls: hive.is_encrypted(),
+        };
+        let register =
+            |config| Registration::start(config, &endpoints, Arc::clone(&authenticator), stop.clone());
+        let registration = self.discovery.zookeeper().map(register).transpose()?;
+        tracing::info!(hive = %hive.address(), http = %http.address(), "skep is ready");
+        let drained = CancellationToken::new();
+        let mut gateways = JoinSet::new();
+        let config = self.hiveserver2.config();
+        gateways.spawn(hiveserver2::serve(hive, Arc::clone(&engine), authenticator, config, drained.clone()));
+
         let status = Arc::new(Status::new(cluster, runtime, stop.clone())?);
         tokio::select! {
             ended = monitoring::serve(http, status) => ended.map_err(Error::io("serve metrics"))?,
             () = async {
                 stop.cancelled().await;
                 tracing::info!("draining");
+                if let Some(registration) = registration {
+                    registration.withdrawn().await;
+                }
                 engine.drain(Duration::from_secs(self.drain_timeout)).await;
             } => {}
         }
+        drained.cancel();
+        gateways.join_all().await;
         children.shutdown().await;
         Ok(())
     }

@@ -3,6 +3,8 @@
 
 mod access;
 mod cluster;
+mod discovery;
+mod hiveserver2;
 mod process;
 mod warehouse;
 
@@ -13,6 +15,8 @@ use clap::{Command, Parser};
 
 pub use self::access::AccessSettings;
 pub use self::cluster::ClusterSettings;
+pub use self::discovery::DiscoverySettings;
+pub use self::hiveserver2::HiveServer2Settings;
 pub use self::process::{LogSettings, MemorySettings};
 pub use self::warehouse::WarehouseSettings;
 use crate::error::{Error, Result};

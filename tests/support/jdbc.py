@@ -1,0 +1,137 @@
+"""Four generations of Hive's JDBC driver, unmodified, each in a JVM of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+from support.server import cache_dir
+
+VERSIONS = ("1.2.1", "2.3", "3.1.3", "4.1.0")
+SPARK_HOME = Path(str(distribution("pyspark").locate_file("pyspark")))
+#: For a JVM that lives for seconds.
+QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
+KERBEROS_CORE_SITE = """<configuration>
+  <property><name>hadoop.security.authentication</name><value>kerberos</value></property>
+</configuration>
+"""
+
+
+def _fetch(name: str, command: Sequence[str]) -> Path:
+    """The cached folder that `command` fills. "{}" in the command stands for that folder."""
+    folder = cache_dir() / "clients" / name
+    if not folder.exists():
+        folder.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+            subprocess.run([word.format(f"{work}/{name}") for word in command], cwd=work, check=True)
+            shutil.move(f"{work}/{name}", folder)
+    return folder
+
+
+def class_path(version: str) -> list[Path]:
+    if version == "1.2.1":
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--no-build-isolation"]
+        return [_fetch("pyspark-2.4.8", [*pip, "--target", "{}", "pyspark==2.4.8"]) / "pyspark/jars/*"]
+    jars = SPARK_HOME / "jars"
+    if version == "2.3":
+        return [jars / "*"]
+    artifact = f"-Dartifact=org.apache.hive:hive-jdbc:{version}:jar:standalone"
+    driver = _fetch(f"hive-jdbc-{version}", ["mvn", "-B", "-q", "dependency:copy", artifact, "-DoutputDirectory={}"])
+    # The standalone driver leaves Hadoop, which holds the Kerberos login, to its user.
+    return [driver / "*", *jars.glob("hadoop-client-*"), *jars.glob("slf4j-api-*")]
+
+
+def kerberos_options(directory: Path, env: Mapping[str, str]) -> list[str]:
+    """Writes the core-site.xml that turns Kerberos on, and returns what a JVM needs besides."""
+    (directory / "core-site.xml").write_text(KERBEROS_CORE_SITE)
+    # Hadoop looks up the machine's own name, which must not depend on DNS.
+    (directory / "hosts").write_text(f"127.0.0.1 localhost {os.uname().nodename}\n")
+    return [
+        f"-Djava.security.krb5.conf={env['KRB5_CONFIG']}",
+        f"-Djdk.net.hosts.file={directory}/hosts",
+        "--add-exports=java.security.jgss/sun.security.krb5=ALL-UNNAMED",
+    ]
+
+
+class JdbcError(Exception):
+    def __init__(self, sqlstate: str, message: str) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+
+
+class Driver:
+    """One driver in a running JVM. With `ticket`, the environment of a kinit, it can use Kerberos."""
+
+    def __init__(
+        self,
+        version: str,
+        directory: Path,
+        ticket: Mapping[str, str] | None = None,
+        java_options: Sequence[str] = QUICK_START,
+    ) -> None:
+        self.version = version
+        paths = os.pathsep.join(str(path) for path in [directory, *class_path(version)])
+        options = [*java_options, *(kerberos_options(directory, ticket) if ticket else [])]
+        source = Path(__file__).with_name("JdbcShell.java")
+        subprocess.run(["javac", *(f"-J{option}" for option in QUICK_START), "-d", directory, source], check=True)
+        with (directory / "jdbc.log").open("w") as log:
+            self.process = subprocess.Popen(
+                ["java", *options, "-cp", paths, "JdbcShell"],
+                env={**os.environ, **(ticket or {})},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                encoding="utf-8",
+            )
+
+    def call(self, command: str, argument: object = "") -> Any:
+        """Runs one of JdbcShell's commands."""
+        assert self.process.stdin and self.process.stdout
+        print(command, argument, file=self.process.stdin, flush=True)
+        outcome, _, answer = self.process.stdout.readline().partition(" ")
+        if outcome == "ok":
+            return json.loads(answer)
+        assert outcome == "error", f"the JVM of driver {self.version} ended; see its jdbc.log"
+        sqlstate, _, message = answer.partition(" ")
+        raise JdbcError(sqlstate, json.loads(message))
+
+    @contextmanager
+    def connect(self, url: str) -> Iterator[None]:
+        self.call("connect", url)
+        try:
+            yield
+        finally:
+            self.call("close")
+
+    def query(self, sql: str) -> list[list[str | None]]:
+        rows: list[list[str | None]] = self.call("query", sql)
+        return rows
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+def beeline(
+    url: str, *statements: str, directory: Path, ticket: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Runs pyspark's own beeline script. Results are printed as tab-separated lines."""
+    options = [*QUICK_START, f"-Duser.home={directory}", *(kerberos_options(directory, ticket) if ticket else [])]
+    env = {
+        **os.environ,
+        **(ticket or {}),
+        "SPARK_HOME": str(SPARK_HOME),
+        "HADOOP_CONF_DIR": str(directory),
+        "SPARK_BEELINE_OPTS": " ".join(options),
+    }
+    command = [str(SPARK_HOME / "bin/beeline"), "-u", url, "--outputformat=tsv2"]
+    command += [word for statement in statements for word in ("-e", statement)]
+    return subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
