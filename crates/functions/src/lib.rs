@@ -11,6 +11,7 @@ mod options;
 mod registry;
 pub mod text;
 pub mod types;
+mod udf;
 pub mod zone;
 
 pub use cast::{cast_expr, store_assignment};

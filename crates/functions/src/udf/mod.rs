@@ -1,0 +1,216 @@
+//! How a scalar function is declared and run.
+//!
+//! A [`Function`] has one or more *forms*, each a list of [`Param`]s, a result type and a plain `fn`
+//! as its kernel. It takes arguments of any type from DataFusion and applies Hive's implicit casts
+//! itself, so the kernel's [`Call`] holds exactly the declared types and a bad cast is NULL.
+
+mod call;
+mod column;
+mod compiled;
+mod form;
+mod param;
+mod slices;
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DataFusionError, Result, ScalarValue, internal_err, plan_err};
+use datafusion::logical_expr::preimage::PreimageResult;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use itertools::Itertools;
+
+pub use call::{Call, MAX_ELEMENTS, MAX_VALUE_BYTES};
+pub use column::{Column, Texts};
+pub use compiled::{Cache, Compiled};
+use form::Form;
+pub use form::{Arguments, Returns};
+pub use param::Param;
+pub use slices::Slices;
+
+/// Computes one value for each of the call's rows.
+pub type Kernel = fn(&Call) -> Result<ArrayRef>;
+/// Replaces a call while the statement is optimized, by an expression of the same type.
+pub type Simplify = fn(&[Expr], &SimplifyContext) -> Result<Option<Expr>>;
+/// Finds the range of an argument for which a call equals a constant, so that scans can prune on it.
+pub type Preimage = fn(&[Expr], &Expr, &SimplifyContext) -> Result<PreimageResult>;
+
+/// A built-in scalar function.
+#[derive(Debug, Clone)]
+pub struct Function {
+    name: &'static str,
+    aliases: Vec<String>,
+    description: &'static str,
+    forms: Vec<Form>,
+    signature: Signature,
+    simplify: Option<Simplify>,
+    preimage: Option<Preimage>,
+}
+
+impl Function {
+    pub fn new(name: &'static str, description: &'static str) -> Self {
+        let signature = Signature::user_defined(Volatility::Immutable);
+        Self { name, aliases: vec![], description, forms: vec![], signature, simplify: None, preimage: None }
+    }
+
+    pub fn alias(mut self, alias: &str) -> Self {
+        self.aliases.push(alias.to_owned());
+        self
+    }
+
+    /// Adds a form. A call takes the form that needs the fewest casts, and the earliest of those.
+    pub fn takes(mut self, params: &[Param], returns: impl Into<Returns>, kernel: Kernel) -> Self {
+        let (params, returns) = (params.to_vec(), returns.into());
+        self.forms.push(Form { params, defaults: vec![], rest: None, returns, kernel });
+        self
+    }
+
+    /// Ends the latest form with a parameter that may be left out; the kernel then sees `default`.
+    pub fn optional(mut self, param: Param, default: impl Into<ScalarValue>) -> Self {
+        if let Some(form) = self.forms.last_mut() {
+            form.params.push(param);
+            form.defaults.push(default.into());
+        }
+        self
+    }
+
+    /// Ends the latest form with any number of arguments.
+    pub fn repeating(mut self, param: Param) -> Self {
+        if let Some(form) = self.forms.last_mut() {
+            form.rest = Some(param);
+        }
+        self
+    }
+
+    pub fn with_volatility(mut self, volatility: Volatility) -> Self {
+        self.signature.volatility = volatility;
+        self
+    }
+
+    pub fn with_simplify(mut self, simplify: Simplify) -> Self {
+        self.simplify = Some(simplify);
+        self
+    }
+
+    pub fn with_preimage(mut self, preimage: Preimage) -> Self {
+        self.preimage = Some(preimage);
+        self
+    }
+
+    pub fn description(&self) -> &'static str {
+        self.description
+    }
+
+    /// Every form, such as `length(STRING) or length(BINARY)`.
+    pub fn usage(&self) -> String {
+        self.forms.iter().map(|form| format!("{}({form})", self.name)).join(" or ")
+    }
+
+    pub fn into_udf(self) -> Arc<ScalarUDF> {
+        Arc::new(ScalarUDF::new_from_impl(self))
+    }
+
+    /// Picks the form for these arguments, with the type that each is cast to.
+    fn resolve(&self, fields: &[FieldRef]) -> Result<(&Form, Vec<DataType>)> {
+        let given: Vec<_> = fields.iter().map(|field| crate::types::canonical(field.data_type())).collect();
+        let best = self
+            .forms
+            .iter()
+            .filter_map(|form| Some((form, form.bind(&given)?)))
+            .min_by_key(|(_, bound)| bound.casts);
+        match best {
+            Some((form, bound)) => Ok((form, bound.types)),
+            None => plan_err!(
+                "{}({}) does not exist; use {}",
+                self.name,
+                given.iter().map(crate::types::sql_name).join(", "),
+                self.usage()
+            ),
+        }
+    }
+
+    fn run(&self, mut args: ScalarFunctionArgs, form: &Form, types: &[DataType]) -> Result<ColumnarValue> {
+        args.args.extend(form.defaults_after(args.args.len()).cloned().map(ColumnarValue::Scalar));
+        let constant = self.signature.volatility != Volatility::Volatile
+            && args.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let call = Call::try_new(&args, types, if constant { 1 } else { args.number_rows })?;
+        let result = (form.kernel)(&call);
+        call.finish()?;
+        Ok(match result? {
+            array if constant => ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?),
+            array => ColumnarValue::Array(array),
+        })
+    }
+}
+
+/// Puts a function's name before a message of its own.
+pub fn named(function: &str, error: DataFusionError) -> DataFusionError {
+    match error {
+        DataFusionError::Execution(message) => DataFusionError::Execution(format!("{function}: {message}")),
+        DataFusionError::Plan(message) => DataFusionError::Plan(format!("{function}: {message}")),
+        other => other,
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(types.to_vec())
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type of {} comes from return_field_from_args", self.name)
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let (form, types) = self.resolve(args.arg_fields)?;
+        let defaults = form.defaults_after(args.arg_fields.len()).map(Some);
+        let literals: Vec<_> = args.scalar_arguments.iter().copied().chain(defaults).collect();
+        let arguments = Arguments::new(&types, &literals);
+        let data_type = form.returns.of(&arguments).map_err(|error| named(self.name, error))?;
+        Ok(Arc::new(Field::new(self.name, data_type, true)))
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (form, types) = self.resolve(&args.arg_fields)?;
+        self.run(args, form, &types).map_err(|error| named(self.name, error))
+    }
+
+    fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        let simplified = self.simplify.map(|simplify| simplify(&args, context)).transpose()?.flatten();
+        Ok(simplified.map_or(ExprSimplifyResult::Original(args), ExprSimplifyResult::Simplified))
+    }
+
+    fn preimage(&self, args: &[Expr], value: &Expr, context: &SimplifyContext) -> Result<PreimageResult> {
+        self.preimage.map_or(Ok(PreimageResult::None), |preimage| preimage(args, value, context))
+    }
+}
