@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ def folders(data: Path) -> list[Path]:
 def over_hiveserver2(sql: Sql, pid: int, data: Path) -> Engine:
     """Makes each folder of `data` an analyzed external table."""
     for folder in folders(data):
-        described = duckdb.sql(f"describe from '{folder}/*.parquet'").fetchall()
+        described = duckdb.execute(f"describe from '{folder}/*.parquet'").fetchall()
         columns = ", ".join(f"{name} {kind.replace('VARCHAR', 'STRING')}" for name, kind, *_ in described)
         sql(f"create external table {folder.name} ({columns}) stored as parquet location 'file://{folder}'")
         sql(f"analyze table {folder.name} compute statistics for all columns")
@@ -61,7 +61,7 @@ def duckdb_engine(data: Path, home: Path) -> Iterator[Engine]:
         database.sql("set parquet_metadata_cache = true")
         for folder in folders(data):
             database.sql(f"create view {folder.name} as from '{folder}/*.parquet'")
-        yield Engine(lambda query: database.sql(query).fetchall())
+        yield Engine(lambda query: database.execute(query).fetchall())
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def spark_engine(data: Path, home: Path) -> Iterator[Engine]:
             os.killpg(spark.pid, signal.SIGKILL)
 
 
-ENGINES = {
+ENGINES: dict[str, Callable[[Path, Path], AbstractContextManager[Engine]]] = {
     "duckdb": duckdb_engine,
     "spark": spark_engine,
     "skep": skep_engine,

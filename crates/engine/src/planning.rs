@@ -43,6 +43,7 @@ impl Planners {
 
     fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<Arc<SessionState>> {
         let builder = self.runtime.configure(SessionStateBuilder::new_with_default_features(), scope)?;
+        let builder = skep_optimizer::install(builder);
         Ok(Arc::new(if *distributed { Crew::install(builder) } else { builder }.build()))
     }
 }

@@ -1,1 +1,25 @@
 //! Plan rules that skep adds to DataFusion's.
+//!
+//! DataFusion joins tables in the order in which a query names them. [`install`] replaces its choice of
+//! build sides with a rule that also chooses that order, and where to broadcast, from estimates of how many
+//! rows each operator yields.
+
+mod estimate;
+mod joins;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
+
+use crate::joins::PlanJoins;
+
+pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    for rule in &mut builder.physical_optimizers().get_or_insert_default().rules {
+        if rule.name() == JoinSelection::new().name() {
+            *rule = Arc::new(PlanJoins);
+        }
+    }
+    builder
+}

@@ -20,6 +20,8 @@ use self::user_stores::UserStores;
 /// The rest of the limit is left for what the pool does not count: decoding, caches and connections.
 const POOL_SHARE: f64 = 0.8;
 const FOOTER_CACHE_SHARE: usize = 20;
+const BROADCAST_SHARE: usize = 32;
+const MAX_BROADCAST_BYTES: usize = 128 << 20;
 
 pub struct RuntimeConfig {
     /// Bytes for the whole process.
@@ -31,6 +33,8 @@ pub struct RuntimeConfig {
 /// The memory pool, spill space and caches of one process.
 pub struct Runtime {
     shared: RuntimeEnv,
+    /// The largest build side of a join that every executor holds whole.
+    broadcast_bytes: usize,
 }
 
 impl Runtime {
@@ -41,7 +45,10 @@ impl Runtime {
         if let Some(dir) = config.spill_dir {
             builder = builder.with_temp_file_path(dir);
         }
-        Ok(Self { shared: builder.build()? })
+        Ok(Self {
+            shared: builder.build()?,
+            broadcast_bytes: (config.memory_limit / BROADCAST_SHARE).min(MAX_BROADCAST_BYTES),
+        })
     }
 
     /// Bytes that operators have reserved.
@@ -54,6 +61,7 @@ impl Runtime {
         builder = skep_functions::install(builder);
         let options = builder.config().get_or_insert_default().options_mut();
         set_defaults(options);
+        options.optimizer.hash_join_single_partition_threshold = self.broadcast_bytes;
         for (key, value) in &scope.options {
             options.set(key, value)?;
         }
