@@ -26,6 +26,8 @@ pub enum Error {
     Discovery(#[from] skep_gateway::discovery::DiscoveryError),
     #[error(transparent)]
     Engine(#[from] skep_engine::Error),
+    #[error(transparent)]
+    Shell(#[from] crate::shell::ShellError),
     #[error("cannot make a certificate for the local executors: {0}")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot register metrics: {0}")]

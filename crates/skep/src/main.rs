@@ -5,6 +5,8 @@ mod executor;
 mod process;
 mod serve;
 mod settings;
+mod shell;
+mod token;
 
 use std::process::ExitCode;
 
@@ -24,6 +26,10 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Run an executor that works for one or more coordinators.
     Executor(Box<executor::Executor>),
+    /// Run SQL from a prompt or a script, in this process or on a server.
+    Sql(Box<shell::Shell>),
+    /// Log in to a server and print a bearer token for Flight SQL clients.
+    Token(token::Token),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +45,8 @@ fn run() -> Result<ExitCode> {
         match command {
             Command::Serve(serve) => serve.run(compute).await.map(|()| ExitCode::SUCCESS),
             Command::Executor(executor) => executor.run(compute).await.map(|()| ExitCode::SUCCESS),
+            Command::Sql(shell) => shell.run(compute).await,
+            Command::Token(token) => token.run().await.map(|()| ExitCode::SUCCESS),
         }
     })
 }

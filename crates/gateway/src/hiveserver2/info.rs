@@ -3,6 +3,8 @@
 use skep_engine::{Error, Result, Session};
 use skep_thrift::hiveserver2::InfoValue;
 
+use crate::jdbc;
+
 const SERVER_NAME: i32 = 13;
 const SEARCH_PATTERN_ESCAPE: i32 = 14;
 const PRODUCT_NAME: i32 = 17;
@@ -18,13 +20,6 @@ const KEYWORDS: i32 = 10006;
 const PRODUCT: &str = "Spark SQL";
 const VERSION: &str = concat!("4.3.0-skep-", env!("CARGO_PKG_VERSION"));
 
-/// Those that standard SQL lacks, which beeline adds to its completion.
-const HIVE_KEYWORDS: &str = "ANALYZE,ANTI,BUCKETS,CLUSTER,CLUSTERED,COLUMNS,COMMENT,COMPUTE,DATABASE,DATABASES,\
-    DELIMITED,DIRECTORY,DISTRIBUTE,DIV,ESCAPED,EXPLAIN,EXTENDED,FIELDS,FORMAT,FORMATTED,FUNCTIONS,INPATH,ITEMS,\
-    KEYS,LIMIT,LINES,LOAD,LOCATION,MSCK,OVERWRITE,PARTITIONED,PARTITIONS,PURGE,REGEXP,RENAME,REPAIR,RLIKE,SCHEMAS,\
-    SEMI,SERDE,SERDEPROPERTIES,SHOW,SORT,SORTED,STATISTICS,STORED,STRING,STRUCT,TABLES,TBLPROPERTIES,TERMINATED,\
-    TINYINT,USE,VIEWS";
-
 pub(super) fn value(session: &Session, key: i32) -> Result<InfoValue> {
     let text = match key {
         SERVER_NAME | PRODUCT_NAME => PRODUCT,
@@ -32,7 +27,7 @@ pub(super) fn value(session: &Session, key: i32) -> Result<InfoValue> {
         SEARCH_PATTERN_ESCAPE => "\\",
         IDENTIFIER_QUOTE => "`",
         USER_NAME => session.user().as_str(),
-        KEYWORDS => HIVE_KEYWORDS,
+        KEYWORDS => jdbc::KEYWORDS,
         MAX_COLUMN_NAME_LENGTH | MAX_SCHEMA_NAME_LENGTH | MAX_TABLE_NAME_LENGTH => {
             return Ok(InfoValue::Length(128));
         }

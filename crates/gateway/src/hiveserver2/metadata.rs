@@ -10,6 +10,8 @@ use skep_functions::types;
 use skep_sql::HiveType;
 use skep_thrift::hiveserver2::{ListRequest, TablesRequest};
 
+use crate::jdbc::{self, precision, size};
+
 const NULLABLE: i32 = 1;
 const SEARCHABLE: i32 = 3;
 
@@ -61,7 +63,7 @@ pub(super) async fn columns(session: Arc<Session>, request: &ListRequest) -> Res
         .text("TABLE_SCHEM", |(table, ..)| &table.database)
         .text("TABLE_NAME", |(table, ..)| &table.name)
         .text("COLUMN_NAME", |(_, column, _)| &column.name)
-        .number("DATA_TYPE", Int32, |(_, column, _)| Some(jdbc_code(&column.data_type)))
+        .number("DATA_TYPE", Int32, |(_, column, _)| Some(jdbc::code(&column.data_type)))
         .text("TYPE_NAME", |(_, column, _)| type_name(&column.data_type))
         .number("COLUMN_SIZE", Int32, |(_, column, _)| size(&column.data_type))
         .nulls(&["BUFFER_LENGTH"], Int8)
@@ -92,31 +94,9 @@ pub(super) async fn functions(session: Arc<Session>, request: &ListRequest) -> R
 
 pub(super) fn type_info() -> Result<RecordBatch> {
     use HiveType as T;
-    let types = [
-        ("VOID", T::Void),
-        ("BOOLEAN", T::Boolean),
-        ("STRING", T::String),
-        ("BINARY", T::Binary),
-        ("TINYINT", T::TinyInt),
-        ("SMALLINT", T::SmallInt),
-        ("INT", T::Int),
-        ("BIGINT", T::BigInt),
-        ("FLOAT", T::Float),
-        ("DOUBLE", T::Double),
-        ("DECIMAL", T::Decimal { precision: 38, scale: 0 }),
-        ("DATE", T::Date),
-        ("TIMESTAMP", T::Timestamp),
-        ("ARRAY", T::Array(T::Void.into())),
-        ("MAP", T::Map(T::Void.into(), T::Void.into())),
-        ("STRUCT", T::Struct(Vec::new())),
-        ("CHAR", T::Char(1)),
-        ("VARCHAR", T::Varchar(1)),
-        ("INTERVAL_YEAR_MONTH", T::IntervalYearMonth),
-        ("INTERVAL_DAY_TIME", T::IntervalDayTime),
-    ];
-    Listing::of(&types)
+    Listing::of(&jdbc::types())
         .text("TYPE_NAME", |(name, _)| name)
-        .number("DATA_TYPE", Int32, |(_, of)| Some(jdbc_code(of)))
+        .number("DATA_TYPE", Int32, |(_, of)| Some(jdbc::code(of)))
         .number("PRECISION", Int32, |(_, of)| precision(of))
         .nulls(&["LITERAL_PREFIX", "LITERAL_SUFFIX", "CREATE_PARAMS"], Utf8View)
         .number("NULLABLE", Int16, |_| Some(NULLABLE))
@@ -166,55 +146,6 @@ fn type_name(hive_type: &HiveType) -> String {
         // The names of a struct's members keep their case.
         nested if nested.is_nested() => types::sql_name(&types::to_arrow(nested)),
         simple => simple.to_string().to_uppercase(),
-    }
-}
-
-/// The constant in `java.sql.Types`.
-fn jdbc_code(hive_type: &HiveType) -> i32 {
-    match hive_type {
-        HiveType::Void => 0,
-        HiveType::Boolean => 16,
-        HiveType::TinyInt => -6,
-        HiveType::SmallInt => 5,
-        HiveType::Int => 4,
-        HiveType::BigInt => -5,
-        HiveType::Float => 6,
-        HiveType::Double => 8,
-        HiveType::Decimal { .. } => 3,
-        HiveType::String | HiveType::Varchar(_) => 12,
-        HiveType::Char(_) => 1,
-        HiveType::Binary => -2,
-        HiveType::Date => 91,
-        HiveType::Timestamp => 93,
-        HiveType::IntervalYearMonth | HiveType::IntervalDayTime | HiveType::Union(_) => 1111,
-        HiveType::Array(_) => 2003,
-        HiveType::Map(..) => 2000,
-        HiveType::Struct(_) => 2002,
-    }
-}
-
-/// The decimal digits of a numeric type.
-fn precision(hive_type: &HiveType) -> Option<i32> {
-    match *hive_type {
-        HiveType::TinyInt => Some(3),
-        HiveType::SmallInt => Some(5),
-        HiveType::Int => Some(10),
-        HiveType::BigInt => Some(19),
-        HiveType::Float => Some(7),
-        HiveType::Double => Some(15),
-        HiveType::Decimal { precision, .. } => Some(precision.into()),
-        _ => None,
-    }
-}
-
-/// In digits or characters, as JDBC defines it and Hive gives it. Spark gives bytes.
-fn size(hive_type: &HiveType) -> Option<i32> {
-    match *hive_type {
-        HiveType::Varchar(length) | HiveType::Char(length) => Some(length.cast_signed()),
-        HiveType::String | HiveType::Binary => Some(i32::MAX),
-        HiveType::Date => Some(10),
-        HiveType::Timestamp => Some(26),
-        _ => precision(hive_type),
     }
 }
 

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use skep_auth::{Authenticator, Groups, Listener};
+use skep_auth::Listener;
 use skep_cluster::Cluster;
 use skep_engine::Engine;
 use skep_gateway::discovery::{Endpoints, Registration};
-use skep_gateway::{hiveserver2, monitoring};
+use skep_gateway::{flight_sql, hiveserver2, monitoring};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::process::stop_signal;
 use crate::settings::{
     AccessSettings, ClusterSettings, DiscoverySettings, HiveServer2Settings, LogSettings, MemorySettings,
-    WarehouseSettings,
+    Security, SecuritySettings, WarehouseSettings,
 };
 
 const EXECUTORS_DEADLINE: Duration = Duration::from_secs(30);
@@ -58,6 +58,8 @@ pub struct Serve {
     #[command(flatten)]
     warehouse: WarehouseSettings,
     #[command(flatten)]
+    security: SecuritySettings,
+    #[command(flatten)]
     access: AccessSettings,
     #[command(flatten)]
     hiveserver2: HiveServer2Settings,
@@ -76,21 +78,30 @@ impl Serve {
         self.logs.start()?;
         let stop = stop_signal()?;
         let address = |port| SocketAddr::new(self.host, port);
-        let http = Listener::bind("metrics", address(self.http_port), None).await?;
         let host_name = self.discovery.host_name(self.host)?;
-        let authenticator = Arc::new(Authenticator::none());
-        let hive = Listener::bind("HiveServer2", address(self.hive_port), None).await?;
+        let Security { authenticator, groups, tls, may_carry_tokens } =
+            self.security.load(self.host, &host_name)?;
+        let http = Listener::bind("metrics", address(self.http_port), tls.clone()).await?;
+        let hive = Listener::bind("HiveServer2", address(self.hive_port), tls.clone()).await?;
+        let flight = if may_carry_tokens {
+            Some(Listener::bind("Flight SQL", address(self.flight_port), tls).await?)
+        } else {
+            tracing::warn!(
+                "the Flight SQL port stays closed: without --tls-cert its tokens would travel in clear"
+            );
+            None
+        };
 
         let memory = self.memory.shared_by(1 + self.executors);
         let runtime = memory.runtime()?;
         let cluster_host = if self.cluster_port.is_some() { self.host } else { Ipv4Addr::LOCALHOST.into() };
         let cluster_tls = self.cluster.tls(cluster_host)?;
         let cluster = Arc::new(Cluster::new(cluster_tls.client));
-        let secrets =
-            self.config.iter().chain(self.cluster.files()).chain(self.access.files()).cloned().collect();
+        let secrets = self.config.iter().chain(self.cluster.files()).chain(self.access.files());
+        let secrets = secrets.chain(self.security.files()).cloned().collect();
         let mut config = self.warehouse.engine_config(Arc::clone(&runtime), compute, secrets).await?;
         config.cluster = Arc::clone(&cluster);
-        config.access = self.access.config(false, Groups::default(), &self.warehouse.state_dir()?);
+        config.access = self.access.config(authenticator.is_required(), groups, &self.warehouse.state_dir()?);
         let engine = Engine::start(config).await?;
 
         let mut services = JoinSet::new();
@@ -119,15 +130,24 @@ impl Serve {
         let endpoints = Endpoints {
             host: host_name,
             hive_port: hive.address().port(),
-            flight_port: None,
+            flight_port: flight.as_ref().map(|flight| flight.address().port()),
             tls: hive.is_encrypted(),
         };
         let register =
             |config| Registration::start(config, &endpoints, Arc::clone(&authenticator), stop.clone());
         let registration = self.discovery.zookeeper().map(register).transpose()?;
-        tracing::info!(hive = %hive.address(), http = %http.address(), "skep is ready");
+        let flight_address = flight.as_ref().map(|flight| tracing::field::display(flight.address()));
+        tracing::info!(hive = %hive.address(), flight = flight_address, http = %http.address(), "skep is ready");
         let drained = CancellationToken::new();
         let mut gateways = JoinSet::new();
+        if let Some(flight) = flight {
+            gateways.spawn(flight_sql::serve(
+                flight,
+                Arc::clone(&engine),
+                Arc::clone(&authenticator),
+                drained.clone(),
+            ));
+        }
         let config = self.hiveserver2.config();
         gateways.spawn(hiveserver2::serve(hive, Arc::clone(&engine), authenticator, config, drained.clone()));
 

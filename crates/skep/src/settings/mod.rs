@@ -6,6 +6,7 @@ mod cluster;
 mod discovery;
 mod hiveserver2;
 mod process;
+mod security;
 mod warehouse;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ pub use self::cluster::ClusterSettings;
 pub use self::discovery::DiscoverySettings;
 pub use self::hiveserver2::HiveServer2Settings;
 pub use self::process::{LogSettings, MemorySettings};
+pub use self::security::{Security, SecuritySettings};
 pub use self::warehouse::WarehouseSettings;
 use crate::error::{Error, Result};
 

@@ -38,6 +38,10 @@ pub struct WarehouseSettings {
 }
 
 impl WarehouseSettings {
+    pub fn session_settings(&self) -> &[(String, String)] {
+        &self.hiveconf
+    }
+
     /// The part of the data folder that is skep's alone, made if it is not there.
     pub fn state_dir(&self) -> Result<PathBuf> {
         let dir = self.data_dir.join("state");

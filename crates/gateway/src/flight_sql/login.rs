@@ -1,0 +1,171 @@
+//! Who is calling, and in which session.
+//!
+//! Flight SQL leaves sessions to cookies, which most clients do not keep. So the reply to a call that names
+//! no session names one twice, in a cookie and at the end of a bearer token, and a client that sends back
+//! neither has the session of its connection.
+
+use std::sync::Arc;
+
+use skep_auth::{ConnectionInfo, Credentials, Login, Mechanism, Refusal, TokenKind, Verified};
+use skep_engine::{Protocol, Session, SessionId, SessionRequest};
+use tonic::metadata::{MetadataMap, MetadataValue};
+use tonic::{Code, Request, Response, Status};
+
+use super::sessions::OpenSession;
+use super::wire::{PRINCIPAL_HEADER, SESSION_COOKIE, SESSION_SEPARATOR};
+use super::{Server, status};
+
+/// The Flight SQL JDBC driver sends the properties of its URL as headers.
+const DATABASE_HEADERS: [&str; 2] = ["database", "schema"];
+
+pub(super) struct Caller {
+    pub(super) login: Login,
+    pub(super) open: Arc<OpenSession>,
+    /// Headers for the reply.
+    reply: MetadataMap,
+}
+
+/// What a call says about its sender, taken out of the request so that its body can be consumed.
+pub(super) struct Headers {
+    metadata: MetadataMap,
+    connection: Option<ConnectionInfo>,
+}
+
+impl Headers {
+    pub(super) fn split<T>(request: Request<T>) -> (Self, T) {
+        let (metadata, mut extensions, body) = request.into_parts();
+        (Self { metadata, connection: extensions.remove() }, body)
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.metadata.get(name)?.to_str().ok()
+    }
+
+    /// The credentials, and the session that a bearer token ends in.
+    fn authorization(&self) -> (Option<&[u8]>, Option<&str>) {
+        // ADBC may send both the header that it was configured with and the one that it was given since.
+        let all = || self.metadata.get_all("authorization").into_iter();
+        match all().find_map(|value| value.to_str().ok()?.split_once(SESSION_SEPARATOR)) {
+            Some((credentials, session)) => (Some(credentials.as_bytes()), Some(session)),
+            None => (all().next().map(MetadataValue::as_bytes), None),
+        }
+    }
+
+    fn session_cookie(&self) -> Option<&str> {
+        let headers = self.metadata.get_all("cookie").into_iter().filter_map(|value| value.to_str().ok());
+        let mut cookies = headers.flat_map(|header| header.split(';'));
+        cookies.find_map(|cookie| cookie.trim().strip_prefix(SESSION_COOKIE)?.strip_prefix('='))
+    }
+}
+
+impl Server {
+    /// Checks a call's credentials and finds its session. A handshake that names none starts a new one.
+    pub(super) async fn caller(&self, headers: &Headers, handshake: bool) -> Result<Caller, Status> {
+        let connection = headers.connection.as_ref().ok_or_else(|| Status::internal("Unknown connection"))?;
+        let (credentials, bearer_session) = headers.authorization();
+        let verified = self.authenticator.authorization(credentials, connection.peer).await;
+        let Verified { login, remaining, .. } = verified.map_err(|refusal| self.refuse(&refusal))?;
+
+        let named = bearer_session.or_else(|| headers.session_cookie());
+        let known = match named {
+            Some(id) => Some(self.named_session(id, &login, connection)?),
+            None if handshake => None,
+            None => self.sessions.of_connection(connection, &login.user),
+        };
+        if known.is_some() && matches!(login.mechanism, Mechanism::Kerberos | Mechanism::Ldap) {
+            self.engine.audit().login(&login, Protocol::FlightSql);
+        }
+        let open = match known {
+            Some(open) => open,
+            None => {
+                self.open_session(headers, &login, connection).await.map_err(|error| status::of(&error))?
+            }
+        };
+
+        let mut caller = Caller { login, open, reply: MetadataMap::new() };
+        let id = caller.session().id();
+        if named.is_none() {
+            caller.add_header("set-cookie", format!("{SESSION_COOKIE}={id}"));
+        }
+        if bearer_session.is_none() {
+            let bearer = match credentials {
+                // Trading a token for a new one would let it live for ever.
+                Some(same) if caller.login.mechanism == Mechanism::Token => {
+                    String::from_utf8_lossy(same).into()
+                }
+                _ => {
+                    let token =
+                        self.authenticator.tokens().issue(TokenKind::Bearer, &caller.login, remaining);
+                    Credentials::Bearer(token).header()
+                }
+            };
+            caller.add_header("authorization", format!("{bearer}{SESSION_SEPARATOR}{id}"));
+        }
+        Ok(caller)
+    }
+
+    fn refuse(&self, refusal: &Refusal) -> Status {
+        let (mechanism, name) = (refusal.mechanism, refusal.name.as_deref());
+        self.engine.audit().login_refused(Protocol::FlightSql, mechanism, name, refusal.address, refusal);
+        let mut status = status::with_message(Code::Unauthenticated, format!("Login refused: {refusal}"));
+        if let Some(Ok(principal)) =
+            self.authenticator.kerberos().map(|kerberos| kerberos.principal().parse())
+        {
+            status.metadata_mut().insert(PRINCIPAL_HEADER, principal);
+        }
+        status
+    }
+
+    /// A lost session is an error: a new one would silently run statements in another database.
+    fn named_session(
+        &self,
+        id: &str,
+        login: &Login,
+        connection: &ConnectionInfo,
+    ) -> Result<Arc<OpenSession>, Status> {
+        let session = id.parse().ok().and_then(|id| self.engine.session(SessionId(id), login).ok());
+        session.and_then(|session| self.sessions.resume(session.id(), connection)).ok_or_else(|| {
+            Status::not_found("The session has ended, or belongs to another user or server. Connect again")
+        })
+    }
+
+    async fn open_session(
+        &self,
+        headers: &Headers,
+        login: &Login,
+        connection: &ConnectionInfo,
+    ) -> skep_engine::Result<Arc<OpenSession>> {
+        let mut request = SessionRequest::new(login.clone(), Protocol::FlightSql);
+        request.database = DATABASE_HEADERS.iter().find_map(|name| headers.text(name)).map(str::to_owned);
+        self.sessions.add(self.engine.open_session(request).await?, connection)
+    }
+}
+
+impl Caller {
+    pub(super) fn session(&self) -> &Arc<Session> {
+        &self.open.session
+    }
+
+    pub(super) fn forget_session_cookie(&mut self) {
+        self.add_header("set-cookie", format!("{SESSION_COOKIE}={}; Max-Age=0", self.session().id()));
+    }
+
+    /// A failure carries the headers too, since the client's Kerberos token is spent either way.
+    pub(super) fn reply<T>(self, outcome: skep_engine::Result<T>) -> Result<Response<T>, Status> {
+        match outcome {
+            Ok(body) => Ok(Response::from_parts(self.reply, body, Default::default())),
+            Err(error) => {
+                let mut status = status::of(&error);
+                *status.metadata_mut() = self.reply;
+                Err(status)
+            }
+        }
+    }
+
+    fn add_header(&mut self, name: &'static str, value: String) {
+        if let Ok(mut value) = MetadataValue::try_from(value) {
+            value.set_sensitive(true);
+            self.reply.insert(name, value);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Arrow Flight SQL, for ADBC, the Flight SQL JDBC driver, pyarrow and `skep sql`.
+//!
+//! `service` takes each gRPC call, has `login` find its caller and `sessions` their session, and hands its
+//! command to `statements`, `prepared`, `metadata` or `actions`. Rows leave through `encode`.
+
+mod actions;
+mod encode;
+mod login;
+mod metadata;
+mod prepared;
+mod server_info;
+mod service;
+mod sessions;
+mod statements;
+mod status;
+pub mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_flight::flight_service_server::FlightServiceServer;
+use skep_auth::{Authenticator, Listener};
+use skep_engine::Engine;
+use tokio_util::sync::CancellationToken;
+
+use self::sessions::Sessions;
+use self::statements::Executions;
+
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_CALLS_PER_CONNECTION: u32 = 256;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// The time that replies already on their way get at shutdown.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
+/// What all connections share.
+struct Server {
+    engine: Arc<Engine>,
+    authenticator: Arc<Authenticator>,
+    sessions: Sessions,
+    executions: Executions,
+}
+
+/// Serves clients until `shutdown`. Drain the engine first.
+pub async fn serve(
+    listener: Listener,
+    engine: Arc<Engine>,
+    authenticator: Arc<Authenticator>,
+    shutdown: CancellationToken,
+) {
+    let (sessions, executions) = Default::default();
+    let server = Arc::new(Server { engine, authenticator, sessions, executions });
+    let service =
+        FlightServiceServer::from_arc(Arc::clone(&server)).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let serving = tonic::transport::Server::builder()
+        .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+        .serve_with_incoming_shutdown(
+            service,
+            listener.with_protocols(&["h2"]).incoming(),
+            shutdown.cancelled(),
+        );
+    let sweeping = async {
+        while shutdown.run_until_cancelled(tokio::time::sleep(SWEEP_INTERVAL)).await.is_some() {
+            server.sessions.close_abandoned();
+            server.executions.close_abandoned();
+        }
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
+    };
+    tokio::select! {
+        outcome = serving => if let Err(error) = outcome {
+            tracing::error!("the Flight SQL listener failed: {error}");
+        },
+        () = sweeping => {}
+    }
+}

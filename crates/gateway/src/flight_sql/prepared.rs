@@ -1,0 +1,179 @@
+//! Prepared statements and their parameters. A statement is kept as text, and planned anew for each run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow_flight::FlightData;
+use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::error::FlightError;
+use arrow_flight::sql::ActionCreatePreparedStatementResult;
+use bytes::Bytes;
+use datafusion::common::ScalarValue;
+use futures::{Stream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use skep_engine::{Error, Request, Result};
+use skep_functions::types;
+use skep_sql::HiveType;
+use tonic::Status;
+use uuid::Uuid;
+
+use super::encode;
+use super::login::Caller;
+use super::statements::{self, Requests};
+use super::status::malformed;
+
+const MAX_STATEMENTS: usize = 10_000;
+/// For the text and parameters of all of a session's statements.
+const MAX_BYTES: usize = 128 << 20;
+const MAX_PARAMETER_ROWS: usize = 1_000_000;
+
+#[derive(Default)]
+pub(super) struct PreparedStatements(Mutex<HashMap<Uuid, Prepared>>);
+
+#[derive(Clone)]
+struct Prepared {
+    sql: Arc<str>,
+    parameters: Parameters,
+}
+
+/// The rows that a client has bound, if any.
+#[derive(Clone, Default)]
+pub(super) struct Parameters {
+    batches: Option<Vec<RecordBatch>>,
+    bytes: usize,
+}
+
+pub(super) async fn prepare(caller: &Caller, sql: String) -> Result<ActionCreatePreparedStatementResult> {
+    let description = caller.session().describe(&sql).await?;
+    // JDBC needs a type to bind a value to, and a string converts to whatever the statement needs.
+    let parameters = description.parameters.iter().zip(1..).map(|(data_type, position)| {
+        let known = data_type.as_ref().map(types::from_arrow).filter(|hive| *hive != HiveType::Void);
+        encode::field(&format!("${position}"), &known.unwrap_or(HiveType::String))
+    });
+    let id = Uuid::new_v4();
+    let result = ActionCreatePreparedStatementResult {
+        prepared_statement_handle: Bytes::copy_from_slice(id.as_bytes()),
+        dataset_schema: encode::schema_bytes(&encode::portable_schema(description.schema.as_ref()))?,
+        parameter_schema: encode::schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?,
+    };
+    caller.open.prepared.keep(id, Prepared { sql: sql.into(), parameters: Parameters::default() })?;
+    Ok(result)
+}
+
+impl PreparedStatements {
+    pub(super) fn sql(&self, handle: &[u8]) -> Result<Arc<str>> {
+        Ok(self.find(handle)?.1.sql)
+    }
+
+    pub(super) fn bind(&self, handle: &[u8], parameters: Parameters) -> Result<()> {
+        let (id, prepared) = self.find(handle)?;
+        self.keep(id, Prepared { parameters, ..prepared })
+    }
+
+    /// The statement with the parameters that were bound last.
+    pub(super) fn requests(&self, handle: &[u8]) -> Result<Requests> {
+        let (_, Prepared { sql, parameters }) = self.find(handle)?;
+        Ok(parameters.requests(sql))
+    }
+
+    pub(super) fn close(&self, handle: &[u8]) {
+        if let Ok(id) = Uuid::from_slice(handle) {
+            self.0.lock().remove(&id);
+        }
+    }
+
+    fn find(&self, handle: &[u8]) -> Result<(Uuid, Prepared)> {
+        let found = Uuid::from_slice(handle).ok().and_then(|id| Some((id, self.0.lock().get(&id)?.clone())));
+        found.ok_or(Error::UnknownOperation)
+    }
+
+    fn keep(&self, id: Uuid, prepared: Prepared) -> Result<()> {
+        let mut all = self.0.lock();
+        let others = || all.iter().filter(|(other, _)| **other != id).map(|(_, other)| other);
+        let bytes: usize = others().chain([&prepared]).map(|of| of.sql.len() + of.parameters.bytes).sum();
+        if bytes > MAX_BYTES || others().count() >= MAX_STATEMENTS {
+            return Err(Error::LimitExceeded(format!(
+                "A session may hold {MAX_STATEMENTS} prepared statements of {} MiB in all. Close those that are done",
+                MAX_BYTES >> 20
+            )));
+        }
+        all.insert(id, prepared);
+        Ok(())
+    }
+}
+
+impl Parameters {
+    /// Reads the body of a DoPut.
+    pub(super) async fn read(
+        messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static,
+    ) -> Result<Self> {
+        let mut received = 0;
+        // The first message may hold only the command.
+        let messages = messages.try_filter(|message| std::future::ready(!message.data_header.is_empty()));
+        let checked = messages.map(move |message| {
+            let message = message?;
+            received += message.data_header.len() + message.data_body.len();
+            check(&message, received).map_err(|error| FlightError::ExternalError(Box::new(error)))?;
+            Ok(message)
+        });
+        let batches: Vec<_> = FlightRecordBatchStream::new_from_flight_data(checked)
+            .try_collect()
+            .await
+            .map_err(reading_failed)?;
+        if batches.iter().map(RecordBatch::num_rows).fold(0, usize::saturating_add) > MAX_PARAMETER_ROWS {
+            return Err(too_many_parameters());
+        }
+        // Without parameters, drivers send no batch or one that has no columns.
+        let bound = batches.iter().any(|batch| batch.num_columns() > 0);
+        let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>().min(MAX_BYTES / 2);
+        Ok(Self { batches: bound.then_some(batches), bytes })
+    }
+
+    /// Whether the client bound a list of rows that is empty.
+    pub(super) fn has_no_rows(&self) -> bool {
+        self.batches.as_ref().is_some_and(|batches| batches.iter().all(|batch| batch.num_rows() == 0))
+    }
+
+    pub(super) fn requests(self, sql: Arc<str>) -> Requests {
+        let Some(batches) = self.batches else { return statements::single(sql.to_string()) };
+        let rows = batches.into_iter().flat_map(|batch| {
+            (0..batch.num_rows()).map(move |row| {
+                let values = batch.columns().iter().map(|column| ScalarValue::try_from_array(column, row));
+                values.collect::<Result<Vec<_>, _>>()
+            })
+        });
+        Box::new(rows.map(move |row| Ok(Request { parameters: row?, ..Request::new(&*sql) })))
+    }
+}
+
+fn check(message: &FlightData, received: usize) -> Result<()> {
+    if received > MAX_BYTES / 2 {
+        return Err(too_many_parameters());
+    }
+    // The decoder would allocate whatever size a compressed buffer claims to have.
+    let header =
+        arrow::ipc::root_as_message(&message.data_header).map_err(|error| malformed("parameter", error))?;
+    let batch = header.header_as_record_batch().or_else(|| header.header_as_dictionary_batch()?.data());
+    match batch.and_then(|batch| batch.compression()) {
+        Some(_) => Err(Error::Unsupported("Parameters must be sent without compression".to_owned())),
+        None => Ok(()),
+    }
+}
+
+fn reading_failed(error: FlightError) -> Error {
+    match error {
+        FlightError::ExternalError(cause) => {
+            cause.downcast().map_or_else(|other| malformed("parameter", other), |ours| *ours)
+        }
+        other => malformed("parameter", other),
+    }
+}
+
+fn too_many_parameters() -> Error {
+    Error::LimitExceeded(format!(
+        "Parameters may have {MAX_PARAMETER_ROWS} rows and {} MiB. Send them in several calls, or use LOAD DATA",
+        MAX_BYTES >> 21
+    ))
+}
