@@ -1,0 +1,105 @@
+//! Hands each file to DataFusion's Parquet reader, with the types to decode it as.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::Result;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
+use datafusion::datasource::physical_plan::{
+    FileOpenFuture, FileOpener, FileScanConfig, FileSource, ParquetSource,
+};
+use datafusion::error::DataFusionError;
+use datafusion::parquet::errors::ParquetError;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use object_store::ObjectStore;
+use object_store::path::Path;
+use skep_functions::Zone;
+
+use super::adapter::Adapter;
+use super::footer;
+use crate::error::{Fault, FileResult};
+use crate::format::ParquetFormat;
+use crate::scan::{Batches, Footers, without_panics};
+
+type Opening = BoxFuture<'static, Result<BoxStream<'static, Result<RecordBatch>>>>;
+
+#[derive(Clone)]
+pub(crate) struct ParquetOpener {
+    store: Arc<dyn ObjectStore>,
+    footers: Footers,
+    zone: Zone,
+    open: Arc<dyn Fn(PartitionedFile) -> Opening + Send + Sync>,
+}
+
+impl ParquetOpener {
+    pub fn new(
+        format: ParquetFormat,
+        source: &ParquetSource,
+        store: Arc<dyn ObjectStore>,
+        footers: Footers,
+        zone: Zone,
+        config: &FileScanConfig,
+        partition: usize,
+    ) -> Result<Self> {
+        let readers = CachedParquetFileReaderFactory::new(Arc::clone(&store), Arc::clone(&footers.0));
+        let source = source.clone().with_parquet_file_reader_factory(Arc::new(readers));
+        let mut config = config.clone();
+        config.expr_adapter_factory = Some(Arc::new(Adapter(format)));
+        let morselizer = source.create_morselizer(Arc::clone(&store), &config, partition)?;
+
+        let open = move |file| {
+            let first = morselizer.plan_file(file);
+            async move {
+                let (mut planners, mut streams) = (vec![first?], Vec::new());
+                while let Some(planner) = planners.pop() {
+                    let Some(mut plan) = planner.plan()? else { continue };
+                    streams.extend(plan.take_morsels().into_iter().map(|morsel| morsel.into_stream()));
+                    planners.extend(plan.take_ready_planners());
+                    if let Some(pending) = plan.take_pending_planner() {
+                        planners.push(pending.await?);
+                    }
+                }
+                Ok(stream::iter(streams).flatten().boxed())
+            }
+            .boxed()
+        };
+        Ok(Self { store, footers, zone, open: Arc::new(open) })
+    }
+
+    async fn read(self, file: PartitionedFile) -> FileResult<Batches> {
+        let metadata = footer::fetch(&self.store, &file.object_meta, Some(&self.footers)).await?;
+        let file = file.with_arrow_schema(Arc::new(footer::arrow_schema(&metadata, self.zone)?));
+        Ok((self.open)(file).await?.map_err(Fault::DataFusion).boxed())
+    }
+}
+
+impl FileOpener for ParquetOpener {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let path = file.path().clone();
+        let batches = without_panics(self.clone().read(file).try_flatten_stream().boxed());
+        Ok(futures::future::ok(batches.map_err(move |fault| name_file(fault, &path)).boxed()).boxed())
+    }
+}
+
+/// The reader also evaluates the statement's expressions, and their errors are not the file's.
+fn name_file(fault: Fault, path: &Path) -> DataFusionError {
+    let fault = match fault {
+        Fault::DataFusion(DataFusionError::ParquetError(error)) => match *error {
+            ParquetError::External(cause) => Fault::content(cause),
+            other => Fault::Parquet(other),
+        },
+        Fault::DataFusion(DataFusionError::ObjectStore(error)) => Fault::Store(*error),
+        Fault::DataFusion(DataFusionError::ArrowError(error, _))
+            if matches!(*error, ArrowError::ParquetError(_)) =>
+        {
+            Fault::Arrow(*error)
+        }
+        Fault::DataFusion(error) => return error,
+        other => other,
+    };
+    fault.reading("Parquet", path).into()
+}
