@@ -1,1 +1,75 @@
 //! HiveQL queries to DataFusion logical plans.
+//!
+//! The engine asks for a query's [`table_references`], resolves each to a [`Relation`], and calls
+//! [`plan_query`]. The planner resolves names and builds the relational operators; what an
+//! expression means is left to `skep_functions`, through which every expression passes.
+//!
+//! It walks sqlparser's tree itself, not through DataFusion's `SqlToRel`, because names work
+//! differently in HiveQL: they ignore case, may repeat, and may refer to earlier items of the same
+//! select list. So SQL's names live in `scope`, beside the plan, and each column of the plan has a
+//! name of its own that no other column of the statement shares (`total#7`).
+//!
+//! | module | job |
+//! |---|---|
+//! | `query` | clauses: FROM, joins, grouping, generators, set operations, .. |
+//! | `expr` | expressions, and the names that Spark gives them |
+//! | `subquery` | subqueries in expressions, which all become joins or constants |
+//! | `nodes` | the few plan shapes from which all of those are built |
+
+mod binder;
+mod error;
+mod expr;
+mod functions;
+mod nodes;
+mod query;
+mod relation;
+mod scope;
+mod subquery;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use skep_sql::{Query, TableName};
+
+use crate::binder::Binder;
+pub use crate::error::{PlanError, Result};
+pub use crate::functions::install;
+pub use crate::relation::{Relation, Relations};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// The values of `$1`, `$2`, ... Without them the plan is good only for its schema and for
+    /// [`Planned::parameters`].
+    pub parameters: Option<&'a [ScalarValue]>,
+    /// Whether a name in backticks in a select list is a regular expression over column names.
+    pub regex_columns: bool,
+}
+
+#[derive(Debug)]
+pub struct Planned {
+    /// Its columns have the names that Spark gives them. Qualifiers tell equal names apart.
+    pub plan: LogicalPlan,
+    /// The type that suits each parameter; STRING where nothing tells.
+    pub parameters: Vec<DataType>,
+    /// The columns that the query names in each of its relations, for column privileges.
+    pub columns_read: BTreeMap<TableName, BTreeSet<String>>,
+}
+
+/// The tables and views that [`plan_query`] will look for in its relations.
+pub fn table_references(query: &Query) -> Vec<TableName> {
+    query.tables()
+}
+
+pub fn plan_query(
+    state: &SessionState,
+    query: &Query,
+    relations: &Relations,
+    options: Options,
+) -> Result<Planned> {
+    let mut binder = Binder::new(state, relations, options);
+    let plan = binder.query(&query.0, None)?.into_result()?;
+    Ok(Planned { plan, parameters: binder.parameter_types()?, columns_read: binder.columns_read })
+}

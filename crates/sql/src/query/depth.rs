@@ -14,6 +14,7 @@ const LIMIT: usize = 5_000;
 const OPERATOR: usize = 10;
 const JOIN: usize = 20;
 const SET_OPERATION: usize = 1;
+const MAX_PARENTHESES: usize = 200;
 
 /// What is known of the tokens between one pair of parentheses.
 #[derive(Default)]
@@ -75,7 +76,7 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) | Token::Period => {}
             _ => group.current += OPERATOR,
         }
-        if group.depth() > LIMIT {
+        if group.depth() > LIMIT || enclosing.len() > MAX_PARENTHESES {
             return Err(SqlError::TooDeep { position: token.span.start.into() });
         }
     }

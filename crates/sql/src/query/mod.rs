@@ -24,6 +24,7 @@ mod interval;
 mod keywords;
 mod prefix;
 mod rewrite;
+mod tables;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ pub(crate) use self::dialect::HiveQl;
 pub use self::interval::IntervalUnit;
 pub(crate) use self::interval::time_zone_offset;
 pub use self::prefix::GROUPING_SETS;
+pub use self::tables::table_name;
 use crate::error::{Result, SqlError};
 use crate::tokens::{Reader, is_word, push_end};
 use crate::{HiveType, Query};

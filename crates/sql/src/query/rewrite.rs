@@ -195,10 +195,8 @@ impl Rewriter {
 
     fn is_alias(&self, at: usize) -> bool {
         let Token::Word(word) = self.ahead(at) else { return false };
-        !(keywords::ends_item(word.keyword)
-            || keywords::starts_join(word.keyword)
-            || word.keyword == Keyword::AS)
-            && !is_word(self.ahead(at + 1), "by")
+        let starts_clause = keywords::ends_item(word.keyword) || is_word(self.ahead(at + 1), "by");
+        !(starts_clause || keywords::starts_join(word.keyword) || word.keyword == Keyword::AS)
     }
 
     /// The place just after the parentheses that open at `open`.

@@ -1,0 +1,135 @@
+//! The last steps of a query: its columns, DISTINCT and the order of its rows.
+//!
+//! `SORT BY` and `DISTRIBUTE BY` promise an order and a placement within each reducer. skep gives
+//! the result of a single reducer: `SORT BY` sorts all the rows, and rows with equal keys are
+//! together whatever `DISTRIBUTE BY` names.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort, SortExpr};
+use itertools::Itertools;
+use skep_sql::query::Arrangement;
+use sqlparser::ast::{self, OrderByKind, Spanned};
+use sqlparser::tokenizer::Span;
+
+use super::select_list::item_at;
+use crate::binder::{Binder, label_of};
+use crate::expr::{is_aggregate, is_window, sorted, whole_number};
+use crate::nodes::{self, contains, exprs_of};
+use crate::scope::{Attribute, Bound, Item, Prefer, Scope};
+use crate::subquery::Host;
+use crate::{PlanError, Result};
+
+pub(super) struct Output {
+    pub items: Vec<Item>,
+    pub order: Vec<SortExpr>,
+    pub distinct: bool,
+}
+
+impl Output {
+    pub fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.items.iter_mut().map(|item| &mut item.expr).chain(self.order.iter_mut().map(|key| &mut key.expr))
+    }
+}
+
+impl Binder<'_> {
+    /// The sort keys of a query whose select list is `scope.items`.
+    pub(super) fn order(&mut self, order_by: &ast::OrderBy, scope: &Scope) -> Result<Vec<SortExpr>> {
+        let keys = match &order_by.kind {
+            OrderByKind::All(options) => {
+                return Ok(scope.items.iter().map(|it| sorted(it.expr.clone(), *options)).collect());
+            }
+            OrderByKind::Expressions(keys) => keys,
+        };
+        let Arrangement { order_by: total, sort_by, distribute_by } = Arrangement::of(keys);
+        if let (Some(key), false) = (sort_by.first(), total.is_empty()) {
+            return Err(PlanError::invalid("A query has ORDER BY or SORT BY, not both", key.span()));
+        }
+        let scope = Scope { prefer: Prefer::Items, ..*scope };
+        let mut bind = |key: &ast::OrderByExpr| {
+            let expr = match whole_number(&key.expr) {
+                Some(position) => item_at(position, &scope, "ORDER BY", &key.expr)?,
+                None => self.expr(&key.expr, &scope)?,
+            };
+            Ok(sorted(expr, key.options))
+        };
+        let positional = |key: &&ast::OrderByExpr| whole_number(&key.expr).is_some();
+        distribute_by.into_iter().filter(|key| !positional(key)).try_for_each(|key| bind(key).map(drop))?;
+        total.into_iter().chain(sort_by).map(bind).collect()
+    }
+
+    /// Sorts the result of a set operation or of a query in parentheses.
+    pub(super) fn arrange(
+        &mut self,
+        input: Bound,
+        order_by: &ast::OrderBy,
+        outer: Option<&Scope>,
+    ) -> Result<Bound> {
+        let scope = Scope::of(&input, outer);
+        let items = self.star(&[], order_by.span(), &scope, &|_| true)?;
+        let order = self.order(order_by, &Scope { items: &items, ..scope })?;
+        if order.iter().any(|key| contains(&key.expr, &|part| is_aggregate(part) || is_window(part))) {
+            return Err(PlanError::invalid(
+                "This ORDER BY sees only the result's columns; use an alias",
+                order_by.span(),
+            ));
+        }
+        self.output(input.plan, Output { items, order, distinct: false }, Vec::new())
+    }
+
+    /// `inherited` is the order of the input, which stands unless the query has its own.
+    pub(super) fn output(
+        &mut self,
+        input: LogicalPlan,
+        mut output: Output,
+        inherited: Vec<SortExpr>,
+    ) -> Result<Bound> {
+        let is_sorted = !output.order.is_empty();
+        if !is_sorted && !output.distinct {
+            output.order = inherited;
+        }
+        let input = self.settle(input, output.exprs().collect(), Host::Row)?;
+        let Output { items, mut order, distinct } = output;
+        order.retain(|key| key.expr.as_literal().is_none());
+        let values = items.iter().map(|item| (item.name.as_str(), item.expr.clone()));
+        let (plan, columns, keys) = if distinct {
+            let (plan, columns) = self.compute(input, Vec::new(), values)?;
+            let keys =
+                order.iter().map(|key| over_items(&key.expr, &items, &exprs_of(&columns))).try_collect()?;
+            let (plan, keys) = self.extend(nodes::distinct(plan, &columns)?, "key", keys)?;
+            (plan, columns, keys)
+        } else {
+            let keys = order.iter().map(|key| ("key", key.expr.clone()));
+            let (plan, mut columns) = self.compute(input, Vec::new(), values.chain(keys))?;
+            let keys = columns.split_off(items.len());
+            (plan, columns, keys)
+        };
+        let ordering =
+            order.iter().zip(exprs_of(&keys)).map(|(key, column)| key.with_expr(column)).collect_vec();
+        let plan = match is_sorted && !ordering.is_empty() {
+            true => LogicalPlan::Sort(Sort { expr: ordering.clone(), input: Arc::new(plan), fetch: None }),
+            false => plan,
+        };
+        let attributes =
+            items.into_iter().zip(columns).map(|(item, column)| Attribute::new(item.name, column));
+        Ok(Bound { plan, attributes: attributes.collect(), ordering })
+    }
+}
+
+/// `key` in terms of the `columns` that hold the `items`, which is all that DISTINCT leaves.
+fn over_items(key: &Expr, items: &[Item], columns: &[Expr]) -> Result<Expr> {
+    let mut key = key.clone();
+    nodes::replace(&mut key, |part| match (items.iter().position(|item| item.expr == *part), part) {
+        (_, Expr::Literal(..)) => Ok(None),
+        (Some(position), _) => Ok(columns.get(position).cloned()),
+        (None, Expr::Column(column)) => Err(PlanError::invalid(
+            format!(
+                "With DISTINCT, ORDER BY can use only the select list, and `{}` is not in it",
+                label_of(&column.name)
+            ),
+            Span::empty(),
+        )),
+        (None, _) => Ok(None),
+    })?;
+    Ok(key)
+}

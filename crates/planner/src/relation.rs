@@ -1,0 +1,44 @@
+//! What the engine tells the planner about the tables that a query names.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::LogicalPlan;
+use skep_sql::TableName;
+
+/// Keyed by the names that [`table_references`](crate::table_references) gave.
+pub type Relations = HashMap<TableName, Relation>;
+
+#[derive(Debug, Clone)]
+pub struct Relation {
+    /// Where the name was found; `None` for a temporary view.
+    pub(crate) database: Option<String>,
+    pub(crate) source: Source,
+    pub(crate) bucket_columns: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Source {
+    Table(Arc<dyn TableProvider>),
+    View(Box<LogicalPlan>),
+}
+
+impl Relation {
+    pub fn table(database: Option<&str>, provider: Arc<dyn TableProvider>) -> Self {
+        Self::new(database, Source::Table(provider))
+    }
+
+    pub fn view(database: Option<&str>, plan: LogicalPlan) -> Self {
+        Self::new(database, Source::View(Box::new(plan)))
+    }
+
+    /// Names the columns of `CLUSTERED BY`, which `TABLESAMPLE (BUCKET ..)` hashes unless it names its own.
+    pub fn with_buckets(self, columns: Vec<String>) -> Self {
+        Self { bucket_columns: columns, ..self }
+    }
+
+    fn new(database: Option<&str>, source: Source) -> Self {
+        Self { database: database.map(str::to_owned), source, bucket_columns: Vec::new() }
+    }
+}
