@@ -1,20 +1,27 @@
 //! Hive's types, casts, coercion and built-in functions on DataFusion.
 //!
 //! [`types`] maps Hive's types to Arrow's, [`text`] prints values and [`cast`] converts them.
-//! [`install`] adds the functions and rules to a session. A function keeps no state of its own, and
+//! The planner passes each expression through [`coerce_node`], which gives it Hive's meaning, and
+//! [`install`] adds the functions to a session. A function keeps no state of its own, and
 //! learns of the session only through [`SessionOptions`], so any plan can run on an executor.
 
+mod aggregate;
 pub mod cast;
 pub mod coercion;
+mod conditional;
 pub mod decimal;
+mod operators;
 mod options;
 mod registry;
+mod session;
 pub mod text;
 pub mod types;
 mod udf;
+mod window;
 pub mod zone;
 
 pub use cast::{cast_expr, store_assignment};
+pub use coercion::coerce_node;
 pub use options::SessionOptions;
-pub use registry::install;
+pub use registry::{FunctionHelp, catalogue, install};
 pub use zone::Zone;

@@ -1,16 +1,67 @@
-//! Puts the functions, planners and rules of this crate into a DataFusion session.
+//! The one list of built-in functions, which sessions, executors and SHOW FUNCTIONS share.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::{ScalarUDF, ScalarUDFImpl};
 
 use crate::cast::CastFunction;
+use crate::udf::Function;
+use crate::{aggregate, cast, conditional, operators, session, window};
 
-/// Makes a session speak Hive's SQL. Call it after `with_default_features`, on executors too.
+/// The scalar functions that users call.
+fn documented() -> Vec<Function> {
+    [cast::functions(), conditional::functions(), operators::functions(), session::functions()].concat()
+}
+
+static SCALARS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
+    let functions = documented().into_iter().chain(aggregate::key_functions()).map(Function::into_udf);
+    let casts = CastFunction::ALL.map(|cast| Arc::new(cast.udf()));
+    functions.chain(casts).map(|udf| (udf.name().to_owned(), udf)).collect()
+});
+
+/// The scalar function with this name, for one function to be planned in terms of another.
+pub(crate) fn scalar(name: &str) -> Result<Arc<ScalarUDF>> {
+    SCALARS.get(name).cloned().ok_or_else(|| internal_datafusion_err!("No function is named {name}"))
+}
+
+/// Gives a session Hive's functions. Call it after `with_default_features`, on executors too.
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    builder.scalar_functions().get_or_insert_default().extend(SCALARS.values().cloned());
     builder
-        .scalar_functions()
-        .get_or_insert_default()
-        .extend(CastFunction::ALL.map(|cast| Arc::new(cast.udf())));
-    builder
+        .with_aggregate_functions(aggregate::all().iter().map(|of| Arc::clone(&of.udf)).collect())
+        .with_window_functions(window::all().iter().map(|of| Arc::clone(&of.udf)).collect())
+}
+
+/// What DESCRIBE FUNCTION says of one name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FunctionHelp {
+    pub name: String,
+    /// Such as `sum(number or INTERVAL)`.
+    pub usage: String,
+    pub description: &'static str,
+}
+
+/// Every function that users may call, under each of its names, in the order of those.
+pub fn catalogue() -> Vec<FunctionHelp> {
+    let mut all = Vec::new();
+    let mut add = |name: &str, aliases: &[String], usage: String, description: &'static str| {
+        for name in aliases.iter().map(String::as_str).chain([name]).filter(|_| !description.is_empty()) {
+            all.push(FunctionHelp { name: name.to_owned(), usage: usage.clone(), description });
+        }
+    };
+    for function in documented() {
+        add(function.name(), function.aliases(), function.usage(), function.description());
+    }
+    for of in aggregate::all() {
+        add(of.udf.name(), of.udf.aliases(), format!("{}({})", of.udf.name(), of.usage), of.description);
+    }
+    for of in window::all() {
+        add(of.udf.name(), &[], format!("{}({}) OVER (...)", of.udf.name(), of.usage), of.description);
+    }
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    all.dedup_by(|a, b| a.name == b.name);
+    all
 }

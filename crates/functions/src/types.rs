@@ -143,6 +143,16 @@ pub fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
     Some((pair.first()?.data_type(), pair.get(1)?.data_type()))
 }
 
+/// Whether values of this type can be compared and sorted, as all but maps can.
+pub fn is_orderable(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Map(..) => false,
+        DataType::List(element) => is_orderable(element.data_type()),
+        DataType::Struct(fields) => fields.iter().all(|field| is_orderable(field.data_type())),
+        _ => true,
+    }
+}
+
 /// The precision of the DECIMAL that an integer type becomes.
 pub(crate) fn integer_digits(data_type: &DataType) -> Option<u8> {
     match data_type {

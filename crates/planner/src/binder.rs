@@ -99,8 +99,3 @@ pub(crate) fn label_of(name: &str) -> &str {
         .filter(|(_, serial)| serial.parse::<usize>().is_ok())
         .map_or(name, |(label, _)| label)
 }
-
-/// Adds the casts that DataFusion needs to evaluate `expr`.
-pub(crate) fn coerce_node(expr: Expr, schema: &DFSchema) -> datafusion::common::Result<Expr> {
-    ExprSimplifier::new(SimplifyContext::default()).coerce(expr, schema)
-}

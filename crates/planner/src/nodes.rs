@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinConstraint, JoinType, NullEquality};
-use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
@@ -207,7 +207,7 @@ impl Binder<'_> {
         keys: Vec<Expr>,
         order: Vec<SortExpr>,
     ) -> Result<(LogicalPlan, Expr)> {
-        let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
+        let mut call = WindowFunction::new(self.state.udwf("row_number")?, Vec::new());
         call.params.window_frame = WindowFrame::new((!order.is_empty()).then_some(true));
         (call.params.partition_by, call.params.order_by) = (keys, order);
         let (plan, columns) = self.window(input, vec![call.into()])?;

@@ -22,19 +22,21 @@ use crate::zone::Zone;
 pub(crate) enum CastFunction {
     Cast,
     Try,
+    /// Reads a string as the decimal that it is compared with.
+    Clamp,
     /// Takes the column's name as a third argument.
     Store,
 }
 
 impl CastFunction {
-    pub(crate) const ALL: [Self; 3] = [Self::Cast, Self::Try, Self::Store];
+    pub(crate) const ALL: [Self; 4] = [Self::Cast, Self::Try, Self::Clamp, Self::Store];
 
     pub(crate) fn udf(self) -> ScalarUDF {
         ScalarUDF::new_from_impl(self)
     }
 }
 
-fn target(argument: Option<&ScalarValue>) -> Result<HiveType> {
+pub(super) fn target(argument: Option<&ScalarValue>) -> Result<HiveType> {
     let Some(text) = argument.and_then(ScalarValue::try_as_str).flatten() else {
         return plan_err!("A cast needs a type, as in CAST(x AS INT)");
     };
@@ -46,6 +48,7 @@ impl ScalarUDFImpl for CastFunction {
         match self {
             Self::Cast => "cast",
             Self::Try => "try_cast",
+            Self::Clamp => "cast_for_comparison",
             Self::Store => "store_assignment",
         }
     }
@@ -78,6 +81,7 @@ impl ScalarUDFImpl for CastFunction {
         let column = constant(2).and_then(ScalarValue::try_as_str).flatten().unwrap_or_default();
         let mode = match self {
             Self::Try => Mode::Try,
+            Self::Clamp => Mode::Clamp,
             Self::Store if SessionOptions::of(&args.config_options).strict_insert => Mode::Store { column },
             Self::Store | Self::Cast => Mode::Cast,
         };

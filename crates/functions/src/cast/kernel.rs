@@ -19,7 +19,7 @@ use super::rules::{check_castable, is_lossless};
 use crate::decimal::{self, fits, pow10, rescale};
 use crate::options::SessionOptions;
 use crate::text::{Formatter, Style};
-use crate::types::{self, DAY_TIME, MICROS_PER_DAY, MICROS_PER_SECOND, STRING, TIMESTAMP, YEAR_MONTH};
+use crate::types::{self, MICROS_PER_DAY, MICROS_PER_SECOND, STRING, TIMESTAMP};
 use crate::zone::Zone;
 
 /// What becomes of a value that the target type cannot hold.
@@ -29,6 +29,8 @@ pub(super) enum Mode<'a> {
     Cast,
     /// It is NULL, and so is a string with a fraction that is cast to an integer.
     Try,
+    /// A string too large for a decimal becomes the decimal's limit, which still compares as it should.
+    Clamp,
     /// A number that is too large is an error, which names the column. Anything else is NULL.
     Store { column: &'a str },
 }
@@ -121,13 +123,6 @@ impl Caster<'_> {
             }
             DataType::Date32 => new_null_array(to, array.len()),
             DataType::Timestamp(..) => self.of_timestamps(array.as_primitive(), to)?,
-            DataType::Duration(_) => {
-                let micros = array.as_primitive::<DurationMicrosecondType>();
-                self.of_decimals(&decimals(micros.unary(i128::from), 19, 6), to)
-            }
-            DataType::Interval(_) => {
-                self.of_integers(&array.as_primitive::<IntervalYearMonthType>().unary(i64::from), to)
-            }
             from if *to == DataType::Binary => big_endian(array, from.primitive_width().unwrap_or(8))?,
             DataType::Boolean if *to == TIMESTAMP => arrow_cast(array, &DataType::Int64)?,
             _ => self.of_integers(arrow_cast(array, &DataType::Int64)?.as_primitive(), to),
@@ -144,7 +139,15 @@ impl Caster<'_> {
             DataType::Float32 => Arc::new(parsed::<Float32Type>(strings, parse::float)),
             DataType::Float64 => Arc::new(parsed::<Float64Type>(strings, parse::double)),
             DataType::Decimal128(precision, scale) => {
-                let values = parsed(strings, |text| parse::decimal(text, precision, scale));
+                let limit = |text: &[u8]| {
+                    let number = parse::double(text).filter(|_| self.mode == Mode::Clamp)?;
+                    let largest = pow10(precision.into()) - 1;
+                    let exact =
+                        parse::decimal(ryu::Buffer::new().format(number).as_bytes(), precision, scale);
+                    Some(exact.unwrap_or(if number < 0.0 { -largest } else { largest }))
+                };
+                let values =
+                    parsed(strings, |text| parse::decimal(text, precision, scale).or_else(|| limit(text)));
                 Arc::new(decimals(values, precision, scale))
             }
             DataType::Date32 => Arc::new(parsed::<Date32Type>(strings, parse::date)),
@@ -165,10 +168,9 @@ impl Caster<'_> {
 
     fn of_integers(self, integers: &Int64Array, to: &DataType) -> ArrayRef {
         match *to {
-            DataType::Decimal128(..)
-            | DataType::Timestamp(..)
-            | DataType::Duration(_)
-            | DataType::Interval(_) => self.of_decimals(&decimals(integers.unary(i128::from), 19, 0), to),
+            DataType::Decimal128(..) | DataType::Timestamp(..) => {
+                self.of_decimals(&decimals(integers.unary(i128::from), 19, 0), to)
+            }
             _ => Arc::new(integers.clone()),
         }
     }
@@ -209,13 +211,6 @@ impl Caster<'_> {
                     Some(self.zone.to_local(micros(value)?))
                 }))
             }
-            ref interval if *interval == DAY_TIME => {
-                Arc::new(values.unary_opt::<_, DurationMicrosecondType>(micros))
-            }
-            ref interval if *interval == YEAR_MONTH => Arc::new(
-                values
-                    .unary_opt::<_, IntervalYearMonthType>(|value| rescale(value, from, 0)?.try_into().ok()),
-            ),
             _ => {
                 let unit = pow10(from.unsigned_abs().into());
                 Arc::new(values.unary_opt::<_, Int64Type>(|value| (value / unit).try_into().ok()))

@@ -5,6 +5,7 @@
 
 mod function;
 mod kernel;
+mod named;
 pub mod parse;
 mod rules;
 mod width;
@@ -12,14 +13,17 @@ mod width;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, lit};
 pub(crate) use function::CastFunction;
 use kernel::{Caster, Mode};
+pub(crate) use named::functions;
 pub use rules::is_castable;
 use rules::{check_castable, is_lossless};
 use skep_sql::HiveType;
 
-use crate::types;
+use crate::coercion::call;
+use crate::types::{self, DAY_TIME, MICROS_PER_DAY, STRING};
 use crate::zone::Zone;
 
 /// Casts an array of any Arrow type to any other. `zone` relates timestamps to numbers, and to strings
@@ -62,18 +66,46 @@ pub fn store_assignment(expr: Expr, column: &Field, schema: &DFSchema) -> Result
 }
 
 impl CastFunction {
+    /// This cast as a statement wrote it.
+    pub(crate) fn written(self, expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
+        let from = expr.get_type(schema)?;
+        // As a number, an interval counts its last field. Only here is that field known.
+        if from == DAY_TIME && to.is_numeric() && is_difference_of_dates(&expr, schema) {
+            let day = lit(ScalarValue::DurationMicrosecond(Some(MICROS_PER_DAY)));
+            return self.apply(call("div", vec![expr, day], schema)?, &DataType::Int64, to);
+        }
+        self.apply(expr, &from, to)
+    }
+
+    /// Checks a call such as `try_cast(x, 'int')`, and drops it where DataFusion's cast will do.
+    pub(crate) fn rewrite(self, mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+        if call.args.len() != 2 {
+            return Ok(Expr::ScalarFunction(call));
+        }
+        let to = types::to_arrow(&function::target(call.args.get(1).and_then(Expr::as_literal))?);
+        self.written(call.args.swap_remove(0), &to, schema)
+    }
+
     /// This cast of an expression whose type is known.
     pub(crate) fn apply(self, expr: Expr, from: &DataType, to: &DataType) -> Result<Expr> {
         if from == to {
             return Ok(expr);
         }
         check_castable(from, to)?;
+        if let (Some(ScalarValue::Utf8(text)), &STRING) = (expr.as_literal(), to) {
+            return Ok(lit(ScalarValue::Utf8View(text.clone())));
+        }
         if is_lossless(from, to) {
             return Ok(Expr::Cast(Cast::new(Box::new(expr), to.clone())));
         }
         let target = types::from_arrow(to);
         Ok(relabel(self.udf().call(vec![expr, lit(target.to_string())]), &target, to))
     }
+}
+
+fn is_difference_of_dates(expr: &Expr, schema: &DFSchema) -> bool {
+    let is_date = |operand: &Expr| matches!(operand.get_type(schema), Ok(DataType::Date32));
+    matches!(expr, Expr::ScalarFunction(call) if call.name() == "subtract" && call.args.iter().all(is_date))
 }
 
 /// Takes an expression from the canonical form of `hive` to another Arrow form of it.

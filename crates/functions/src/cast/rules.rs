@@ -19,8 +19,6 @@ pub fn is_castable(from: &DataType, to: &DataType) -> bool {
         }
         (Utf8View, _) => !to.is_nested() && !to.is_null(),
         (_, Binary) => from.is_integer(),
-        (Interval(_) | Duration(_), _) => to.is_integer() || matches!(to, Decimal128(..)),
-        (_, Interval(_) | Duration(_)) => from.is_integer() || matches!(from, Decimal128(..)),
         (Timestamp(..), Date32) => true,
         _ => {
             let number_like = |of: &DataType| of.is_numeric() || matches!(of, Boolean | Timestamp(..));

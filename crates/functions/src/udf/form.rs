@@ -5,7 +5,7 @@ use std::fmt;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err, plan_datafusion_err};
 
-use super::{Kernel, Param};
+use super::{Kernel, Param, Rewrite};
 use crate::coercion::common_type;
 
 #[derive(Debug, Clone)]
@@ -16,6 +16,7 @@ pub(super) struct Form {
     pub rest: Option<Param>,
     pub returns: Returns,
     pub kernel: Kernel,
+    pub rewrite: Option<Rewrite>,
 }
 
 /// Arguments matched to a form.

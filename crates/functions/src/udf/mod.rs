@@ -16,11 +16,13 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DataFusionError, Result, ScalarValue, internal_err, plan_err};
+use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue, internal_err, plan_err};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
 };
 use itertools::Itertools;
 
@@ -32,8 +34,12 @@ pub use form::{Arguments, Returns};
 pub use param::Param;
 pub use slices::Slices;
 
+use crate::cast::CastFunction;
+
 /// Computes one value for each of the call's rows.
 pub type Kernel = fn(&Call) -> Result<ArrayRef>;
+/// Replaces a call as it is planned. The arguments have been cast to the types of the parameters.
+pub type Rewrite = fn(Vec<Expr>, &DFSchema) -> Result<Expr>;
 /// Replaces a call while the statement is optimized, by an expression of the same type.
 pub type Simplify = fn(&[Expr], &SimplifyContext) -> Result<Option<Expr>>;
 /// Finds the range of an argument for which a call equals a constant, so that scans can prune on it.
@@ -65,7 +71,21 @@ impl Function {
     /// Adds a form. A call takes the form that needs the fewest casts, and the earliest of those.
     pub fn takes(mut self, params: &[Param], returns: impl Into<Returns>, kernel: Kernel) -> Self {
         let (params, returns) = (params.to_vec(), returns.into());
-        self.forms.push(Form { params, defaults: vec![], rest: None, returns, kernel });
+        self.forms.push(Form { params, defaults: vec![], rest: None, returns, kernel, rewrite: None });
+        self
+    }
+
+    /// Adds a form that needs no kernel, because planning replaces it by another expression.
+    pub fn becomes(self, params: &[Param], rewrite: Rewrite) -> Self {
+        self.takes(params, DataType::Null, |_| internal_err!("the call was not coerced"))
+            .with_rewrite(rewrite)
+    }
+
+    /// Lets the latest form replace its calls as they are planned.
+    pub fn with_rewrite(mut self, rewrite: Rewrite) -> Self {
+        if let Some(form) = self.forms.last_mut() {
+            form.rewrite = Some(rewrite);
+        }
         self
     }
 
@@ -114,6 +134,22 @@ impl Function {
         Arc::new(ScalarUDF::new_from_impl(self))
     }
 
+    /// What a call of this function stands for in a plan.
+    pub fn rewrite(&self, call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+        if self.forms.iter().all(|form| form.rewrite.is_none()) {
+            return Ok(Expr::ScalarFunction(call));
+        }
+        let fields: Vec<_> =
+            call.args.iter().map(|arg| arg.to_field(schema).map(|(_, field)| field)).try_collect()?;
+        let (form, types) = self.resolve(&fields)?;
+        let Some(rewrite) = form.rewrite else { return Ok(Expr::ScalarFunction(call)) };
+        let args = itertools::izip!(call.args, &fields, &types);
+        rewrite(
+            args.map(|(arg, from, to)| CastFunction::Cast.apply(arg, from.data_type(), to)).try_collect()?,
+            schema,
+        )
+    }
+
     /// Picks the form for these arguments, with the type that each is cast to.
     fn resolve(&self, fields: &[FieldRef]) -> Result<(&Form, Vec<DataType>)> {
         let given: Vec<_> = fields.iter().map(|field| crate::types::canonical(field.data_type())).collect();
@@ -147,9 +183,19 @@ impl Function {
     }
 }
 
-/// Puts a function's name before a message of its own.
+/// The arguments of a form that takes exactly `N`.
+pub fn arguments<const N: usize>(args: Vec<Expr>) -> Result<[Expr; N]> {
+    args.try_into().or_else(|args: Vec<_>| internal_err!("expected {N} arguments, not {}", args.len()))
+}
+
+/// Puts a function's name before a message of its own, unless that starts with an error class.
 pub fn named(function: &str, error: DataFusionError) -> DataFusionError {
     match error {
+        DataFusionError::Execution(ref message) | DataFusionError::Plan(ref message)
+            if message.starts_with('[') =>
+        {
+            error
+        }
         DataFusionError::Execution(message) => DataFusionError::Execution(format!("{function}: {message}")),
         DataFusionError::Plan(message) => DataFusionError::Plan(format!("{function}: {message}")),
         other => other,

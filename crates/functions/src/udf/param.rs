@@ -57,7 +57,7 @@ impl Param {
     }
 
     /// The type that an argument is cast to, unless it is not accepted.
-    pub(super) fn target(self, given: &DataType, item: &DataType) -> Option<DataType> {
+    pub fn target(self, given: &DataType, item: &DataType) -> Option<DataType> {
         use DataType as T;
         let numeric = given.is_numeric() || matches!(given, T::Null | T::Utf8View);
         let temporal = matches!(given, T::Null | T::Utf8View | T::Date32 | T::Timestamp(..));

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::binder::coerce_node;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::logical_expr::expr::{HigherOrderFunction, Lambda};
 use datafusion::logical_expr::type_coercion::functions::value_fields_with_higher_order_udf;
@@ -10,6 +9,7 @@ use datafusion::logical_expr::{
     Expr, ExprSchemable, HigherOrderUDF, LambdaParametersProgress, ValueOrLambda,
 };
 use itertools::Itertools;
+use skep_functions::coerce_node;
 use sqlparser::ast::{self, Spanned};
 
 use super::deferred::is_deferred;

@@ -13,10 +13,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::{Between, Case, InList, Like};
 
-use crate::binder::coerce_node;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, SortExpr, binary_expr, lit};
 use itertools::Itertools;
-use skep_functions::types;
+use skep_functions::{coerce_node, types};
 use skep_sql::query::hive_type;
 use sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CastKind, OrderByOptions, Spanned, Subscript, UnaryOperator,

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 
-use crate::binder::coerce_node;
 use datafusion::logical_expr::{
     Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
 };
 
+use skep_functions::coerce_node;
 use sqlparser::ast::{self, NamedWindowDefinition, NamedWindowExpr, Spanned, WindowSpec, WindowType};
 use sqlparser::tokenizer::Span;
 
