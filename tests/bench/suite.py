@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from bench.answers import same_answer
-from bench.engines import ENGINES, Engine, Rows, children, cpu_seconds
-from support.server import cache_dir
+from bench.engines import ENGINES, Engine, Rows, cpu_seconds
+from support.server import cache_dir, children
 
 #: The query texts come from DuckDB's extensions, which are packaged only for this older version.
 GENERATOR = [

@@ -38,13 +38,24 @@ def _fetch(name: str, command: Sequence[str]) -> Path:
 
 def class_path(version: str) -> list[Path]:
     if version == "1.2.1":
-        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--no-build-isolation"]
+        pip = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--no-deps",
+            "--no-compile",
+            "--no-build-isolation",
+        ]
         return [_fetch("pyspark-2.4.8", [*pip, "--target", "{}", "pyspark==2.4.8"]) / "pyspark/jars/*"]
     jars = SPARK_HOME / "jars"
     if version == "2.3":
         return [jars / "*"]
     artifact = f"-Dartifact=org.apache.hive:hive-jdbc:{version}:jar:standalone"
-    driver = _fetch(f"hive-jdbc-{version}", ["mvn", "-B", "-q", "dependency:copy", artifact, "-DoutputDirectory={}"])
+    driver = _fetch(
+        f"hive-jdbc-{version}", ["mvn", "-B", "-q", "dependency:copy", artifact, "-DoutputDirectory={}"]
+    )
     # The standalone driver leaves Hadoop, which holds the Kerberos login, to its user.
     return [driver / "*", *jars.glob("hadoop-client-*"), *jars.glob("slf4j-api-*")]
 
@@ -81,7 +92,9 @@ class Driver:
         paths = os.pathsep.join(str(path) for path in [directory, *class_path(version)])
         options = [*java_options, *(kerberos_options(directory, ticket) if ticket else [])]
         source = Path(__file__).with_name("JdbcShell.java")
-        subprocess.run(["javac", *(f"-J{option}" for option in QUICK_START), "-d", directory, source], check=True)
+        subprocess.run(
+            ["javac", *(f"-J{option}" for option in QUICK_START), "-d", directory, source], check=True
+        )
         with (directory / "jdbc.log").open("w") as log:
             self.process = subprocess.Popen(
                 ["java", *options, "-cp", paths, "JdbcShell"],
@@ -124,7 +137,11 @@ def beeline(
     url: str, *statements: str, directory: Path, ticket: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Runs pyspark's own beeline script. Results are printed as tab-separated lines."""
-    options = [*QUICK_START, f"-Duser.home={directory}", *(kerberos_options(directory, ticket) if ticket else [])]
+    options = [
+        *QUICK_START,
+        f"-Duser.home={directory}",
+        *(kerberos_options(directory, ticket) if ticket else []),
+    ]
     env = {
         **os.environ,
         **(ticket or {}),

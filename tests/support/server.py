@@ -35,6 +35,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def children(pid: int) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
+    return [int(child) for child in found.stdout.split()]
+
+
 def wait_until(check: Callable[[], T | None], what: str, seconds: float = 60) -> T:
     """The first true value of `check`. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
@@ -101,6 +106,9 @@ class Process:
     def restart(self) -> None:
         self.stop()
         self.start()
+
+    def children(self) -> list[int]:
+        return children(self.process.pid)
 
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")

@@ -32,7 +32,9 @@ class CallError(Exception):
 class Ticket:
     """A GSSAPI context from the ticket cache that the environment names."""
 
-    def __init__(self, service: str = "skep@localhost", mechanism: object = kerberos.GSS_MECH_OID_KRB5) -> None:
+    def __init__(
+        self, service: str = "skep@localhost", mechanism: object = kerberos.GSS_MECH_OID_KRB5
+    ) -> None:
         _, self._context = kerberos.authGSSClientInit(service, mech_oid=mechanism)
         self.token = self.step(b"")
 
@@ -87,13 +89,17 @@ class Link:
         self._framed = True
         return self
 
-    def gssapi(self, ticket: Ticket, qop: str = "auth-conf", max_token: int = 65535, act_as: str = "") -> "Link":
+    def gssapi(
+        self, ticket: Ticket, qop: str = "auth-conf", max_token: int = 65535, act_as: str = ""
+    ) -> "Link":
         self.send_sasl(START, b"GSSAPI")
         self.send_sasl(OK, ticket.token)
         ticket.step(self.receive_sasl())
         self.send_sasl(OK, b"")
         ticket.unwrap(self.receive_sasl())
-        self.send_sasl(OK, ticket.wrap(struct.pack(">I", QOPS[qop] << 24 | max_token) + act_as.encode(), False))
+        self.send_sasl(
+            OK, ticket.wrap(struct.pack(">I", QOPS[qop] << 24 | max_token) + act_as.encode(), False)
+        )
         self.receive_sasl()
         self._framed, self._encrypt = True, qop == "auth-conf"
         self._ticket = None if qop == "auth" else ticket

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use skep_auth::UserName;
 use skep_cluster::{Cluster, Crew, Runtime, Scope};
+use skep_formats::WritePlanner;
 use skep_storage::Location;
 
 use crate::session::settings::{SCAN_TASK_BYTES, STRICT_INSERT, TIME_ZONE};
@@ -43,8 +48,24 @@ impl Planners {
 
     fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<Arc<SessionState>> {
         let builder = self.runtime.configure(SessionStateBuilder::new_with_default_features(), scope)?;
-        let builder = skep_optimizer::install(builder);
+        let builder = skep_optimizer::install(builder).with_query_planner(Arc::new(WithWrites));
         Ok(Arc::new(if *distributed { Crew::install(builder) } else { builder }.build()))
+    }
+}
+
+/// DataFusion's physical planner, extended to our write node.
+#[derive(Debug)]
+struct WithWrites;
+
+#[async_trait]
+impl QueryPlanner for WithWrites {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(WritePlanner)]);
+        planner.create_physical_plan(plan, session).await
     }
 }
 

@@ -65,9 +65,12 @@ impl Executor {
             });
         }
         let stop = stop_signal()?;
-        let tls = self.cluster.tls(self.host)?;
+        let tls = self.cluster.tls(!self.host.is_loopback())?;
         let tasks = Listener::bind("tasks", SocketAddr::new(self.host, self.port), tls.server).await?;
-        let http = Listener::bind("metrics", SocketAddr::new(self.host, self.http_port), None).await?;
+        // Nobody could verify the certificate that a coordinator makes for its local executors.
+        let monitoring_tls = tls.monitoring.filter(|_| !(self.supervised && self.host.is_loopback()));
+        let http =
+            Listener::bind("metrics", SocketAddr::new(self.host, self.http_port), monitoring_tls).await?;
         let info = ExecutorInfo {
             url: self.advertised(tasks.address())?,
             monitoring: self.advertised(http.address())?,

@@ -18,6 +18,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
     DistributedConfig, DistributedExec, NetworkBoundary, NetworkBoundaryExt, NetworkCoalesceExec, Stage,
 };
+use skep_formats::WriteExec;
 use uuid::Uuid;
 
 pub(super) fn offload(
@@ -36,7 +37,7 @@ pub(super) fn offload(
             last_stage = last_stage.max(boundary.input_stage().num());
         }
         scanned += scanned_bytes(node);
-        writes |= node.name() == "WriteExec";
+        writes |= node.is::<WriteExec>();
         Ok(TreeNodeRecursion::Continue)
     })?;
     let task_bytes = options.file_scan_config_bytes_per_partition * config.target_partitions();

@@ -12,6 +12,8 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::cache::cache_manager::{CacheManager, CacheManagerConfig};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion_distributed::DistributedExt;
+use skep_formats::FormatsCodec;
 
 use self::footer_cache::UserFooters;
 pub use self::scope::Scope;
@@ -58,7 +60,8 @@ impl Runtime {
 
     /// Gives `builder`, which has DataFusion's defaults, skep's functions and the scope's user and settings.
     pub fn configure(&self, mut builder: SessionStateBuilder, scope: &Scope) -> Result<SessionStateBuilder> {
-        builder = skep_functions::install(builder);
+        builder =
+            skep_planner::install(skep_functions::install(builder)).with_distributed_user_codec(FormatsCodec);
         let options = builder.config().get_or_insert_default().options_mut();
         set_defaults(options);
         options.optimizer.hash_join_single_partition_threshold = self.broadcast_bytes;

@@ -113,6 +113,18 @@ impl AuditLog {
         });
     }
 
+    /// A caller without a good certificate, at the cluster port or at an executor's task port.
+    pub fn cluster_call_refused(&self, address: SocketAddr, reason: &str) {
+        self.write(|| Line {
+            event: "login",
+            outcome: "refused",
+            address: Some(address),
+            protocol: "cluster",
+            reason: Some(shortened(reason).to_owned()),
+            ..Line::default()
+        });
+    }
+
     pub(crate) fn session_opened(&self, session: &Session, error: Option<&Error>) {
         self.write(|| session_line("login", session).ending_in(error));
     }

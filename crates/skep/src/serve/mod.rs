@@ -1,16 +1,15 @@
 //! `skep serve`.
 
-mod children;
+mod executors;
 mod status;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use skep_auth::Listener;
-use skep_cluster::Cluster;
 use skep_engine::Engine;
 use skep_gateway::discovery::{Endpoints, Registration};
 use skep_gateway::{flight_sql, hiveserver2, monitoring};
@@ -18,7 +17,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::children::Children;
+use self::executors::Executors;
 use self::status::Status;
 use crate::error::{Error, Result};
 use crate::process::stop_signal;
@@ -26,8 +25,6 @@ use crate::settings::{
     AccessSettings, ClusterSettings, DiscoverySettings, HiveServer2Settings, LogSettings, MemorySettings,
     Security, SecuritySettings, WarehouseSettings,
 };
-
-const EXECUTORS_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Serve {
@@ -92,40 +89,19 @@ impl Serve {
             None
         };
 
-        let memory = self.memory.shared_by(1 + self.executors);
-        let runtime = memory.runtime()?;
-        let cluster_host = if self.cluster_port.is_some() { self.host } else { Ipv4Addr::LOCALHOST.into() };
-        let cluster_tls = self.cluster.tls(cluster_host)?;
-        let cluster = Arc::new(Cluster::new(cluster_tls.client));
+        let mut executors = Executors::bind(&self, authenticator.is_required()).await?;
+
+        let runtime = self.memory().runtime()?;
         let secrets = self.config.iter().chain(self.cluster.files()).chain(self.access.files());
         let secrets = secrets.chain(self.security.files()).cloned().collect();
         let mut config = self.warehouse.engine_config(Arc::clone(&runtime), compute, secrets).await?;
-        config.cluster = Arc::clone(&cluster);
+        config.cluster = Arc::clone(&executors.cluster);
         config.access = self.access.config(authenticator.is_required(), groups, &self.warehouse.state_dir()?);
         let engine = Engine::start(config).await?;
-
-        let mut services = JoinSet::new();
-        let mut children = JoinSet::new();
-        if self.cluster_port.is_some() || self.executors > 0 {
-            let port = self.cluster_port.unwrap_or(0);
-            let listener =
-                Listener::bind("executors", (cluster_host, port).into(), cluster_tls.server).await?;
-            let mut coordinator = listener.address();
-            tracing::info!(address = %coordinator, "executors can join");
-            if coordinator.ip().is_unspecified() {
-                coordinator.set_ip(Ipv4Addr::LOCALHOST.into());
-            }
-            services.spawn(Arc::clone(&cluster).serve(listener, Arc::new(|_, _| {})));
-            let (count, logs) = (self.executors, &self.logs);
-            children =
-                Children { count, coordinator, cluster: &self.cluster, memory: &memory, logs }.start()?;
-            let joined = tokio::time::timeout(EXECUTORS_DEADLINE, cluster.wait_for_executors(count));
-            if let Some(Err(_)) = stop.run_until_cancelled(joined).await {
-                return Err(Error::Settings(
-                    "the local executors did not join; their log says why".to_owned(),
-                ));
-            }
-        }
+        let audited = Arc::clone(&engine);
+        let report =
+            Arc::new(move |address, reason: String| audited.audit().cluster_call_refused(address, &reason));
+        stop.run_until_cancelled(executors.start(&self, report)).await.transpose()?;
 
         let endpoints = Endpoints {
             host: host_name,
@@ -151,7 +127,7 @@ impl Serve {
         let config = self.hiveserver2.config();
         gateways.spawn(hiveserver2::serve(hive, Arc::clone(&engine), authenticator, config, drained.clone()));
 
-        let status = Arc::new(Status::new(cluster, runtime, stop.clone())?);
+        let status = Arc::new(Status::new(Arc::clone(&executors.cluster), runtime, stop.clone())?);
         tokio::select! {
             ended = monitoring::serve(http, status) => ended.map_err(Error::io("serve metrics"))?,
             () = async {
@@ -165,7 +141,12 @@ impl Serve {
         }
         drained.cancel();
         gateways.join_all().await;
-        children.shutdown().await;
+        executors.stop().await;
         Ok(())
+    }
+
+    /// The memory of this process, and of each local executor.
+    fn memory(&self) -> MemorySettings {
+        self.memory.shared_by(1 + self.executors)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::Write;
-use std::net::IpAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +29,8 @@ pub struct ClusterSettings {
 pub struct ClusterTls {
     pub server: Option<ServerTls>,
     pub client: Option<ClientTls>,
+    /// For the metrics port, whose callers need no certificate.
+    pub monitoring: Option<ServerTls>,
 }
 
 impl ClusterSettings {
@@ -41,22 +42,22 @@ impl ClusterSettings {
         [&self.cluster_tls_cert, &self.cluster_tls_key, &self.cluster_tls_ca].into_iter().flatten()
     }
 
-    /// The TLS of a cluster port on `host`. Such a port obeys whoever reaches it, so not even
-    /// `--insecure` opens one to the network without certificates.
-    pub fn tls(&self, host: IpAddr) -> Result<ClusterTls> {
+    /// A cluster port obeys whoever reaches it, so not even `--insecure` opens one where TLS is `required`.
+    pub fn tls(&self, required: bool) -> Result<ClusterTls> {
         const FLAGS: &str = "--cluster-tls-cert, --cluster-tls-key and --cluster-tls-ca";
         match (self.cluster_tls_cert.clone(), self.cluster_tls_key.clone(), self.cluster_tls_ca.clone()) {
             (Some(certificate), Some(key), Some(authority)) => {
                 let identity = TlsIdentity { certificate, key };
                 Ok(ClusterTls {
                     server: Some(ServerTls::new(identity.clone(), Some(authority.clone()))?),
+                    monitoring: Some(ServerTls::new(identity.clone(), None)?),
                     client: Some(ClientTls::new(Some(authority), Some(identity))?),
                 })
             }
-            (None, None, None) if host.is_loopback() => Ok(ClusterTls::default()),
-            (None, None, None) => Err(Error::Settings(format!(
-                "coordinators and executors talk on {host} only under mutual TLS; give {FLAGS}"
+            (None, None, None) if required => Err(Error::Settings(format!(
+                "off loopback, or with authentication, executors work only under mutual TLS; give {FLAGS}"
             ))),
+            (None, None, None) => Ok(ClusterTls::default()),
             _ => Err(Error::Settings(format!("give all of {FLAGS}, or none"))),
         }
     }

@@ -1,0 +1,179 @@
+"""Executors join, work, leave and fail, as separate processes."""
+
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from support.client import Sql, SqlError
+from support.server import Executor, Server, binary, free_port, http_get, wait_until
+
+ROWS = 40_000
+TOTALS = "SELECT count(*), sum(n) FROM numbers"
+RIGHT_TOTALS = [(ROWS, ROWS * (ROWS - 1) // 2)]
+ENDLESS = "SELECT max(a.n + b.n * c.n) FROM numbers a, numbers b, numbers c"
+
+
+def create_numbers(server, sql):
+    folder = server.files / "numbers"
+    folder.mkdir(exist_ok=True)
+    for part in range(4):
+        if not (file := folder / f"{part}.parquet").exists():
+            pq.write_table(pa.table({"n": range(part, ROWS, 4)}), file)
+    sql(f"CREATE EXTERNAL TABLE numbers (n BIGINT) STORED AS PARQUET LOCATION '{folder}'")
+
+
+@pytest.fixture
+def coordinator(tmp_path):
+    port = free_port()
+    with Server(tmp_path, f"--cluster-port={port}", "--hiveconf=skep.scan.task.bytes=1") as server:
+        server.cluster_port = port
+        with Sql(server.hive_port) as sql:
+            create_numbers(server, sql)
+        yield server
+
+
+@pytest.fixture
+def session(cluster, database):
+    with Sql(cluster.hive_port) as sql:
+        sql(f"CREATE DATABASE {database}")
+        sql(f"USE {database}")
+        create_numbers(cluster, sql)
+        yield sql
+
+
+def tasks(executor):
+    return executor.metrics()["skep_executor_tasks_total"]
+
+
+def explain(sql, statement):
+    return "\n".join(row[0] for row in sql(f"EXPLAIN {statement}"))
+
+
+def test_a_query_runs_on_every_executor(cluster, session):
+    before = cluster.executor_tasks()
+    rows = session("SELECT n % 3, count(*) FROM numbers GROUP BY 1 ORDER BY 1")
+    assert rows == [(0, 13334), (1, 13333), (2, 13333)]
+    assert [after > start for after, start in zip(cluster.executor_tasks(), before)] == [True, True]
+
+
+def test_a_small_query_needs_no_executor(cluster, session):
+    session("SET skep.scan.task.bytes=33554432")
+    before = cluster.executor_tasks()
+    assert session(TOTALS) == RIGHT_TOTALS
+    assert cluster.executor_tasks() == before
+
+
+def test_settings_and_user_reach_the_executors(cluster, database, session):
+    with Sql(cluster.hive_port, user="小明", database=database) as sql:
+        sql("SET spark.sql.session.timeZone=Asia/Kathmandu")
+        query = "SELECT from_unixtime(n + 1700000000), current_user() FROM numbers WHERE n = 0"
+        assert "Stage 1" in explain(sql, query)
+        assert sql(query) == [("2023-11-15 03:58:20", "小明")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SELECT n FROM numbers",
+        "SELECT n FROM numbers ORDER BY n",
+        "SELECT n FROM numbers LIMIT 5",
+        "VALUES (1)",
+    ],
+)
+def test_only_executors_write(session, source):
+    session("CREATE TABLE copy (n BIGINT) STORED AS PARQUET")
+    on_coordinator, _, on_executors = explain(session, f"INSERT INTO copy {source}").partition("└─")
+    assert "WriteExec" not in on_coordinator
+    assert "WriteExec" in on_executors
+    session(f"INSERT INTO copy {source}")
+    assert session("SELECT count(*) FROM copy") == [(len(session(source)),)]
+
+
+def test_explain_analyze_shows_the_work_of_executors(session):
+    plan = explain(session, "ANALYZE SELECT n % 3, count(*) FROM numbers GROUP BY 1")
+    assert "Stage 1" in plan
+    assert "output_rows=40.00 K" in plan
+
+
+def test_executors_join_and_leave(coordinator, tmp_path):
+    with Sql(coordinator.hive_port) as sql:
+        assert sql(TOTALS) == RIGHT_TOTALS
+        with Executor(tmp_path, coordinator.cluster_port) as first:
+            assert sql(TOTALS) == RIGHT_TOTALS
+            assert tasks(first) > 0
+            with Executor(tmp_path, coordinator.cluster_port) as second:
+                assert sql(TOTALS) == RIGHT_TOTALS
+                assert tasks(second) > 0
+                assert first.stop() == 0
+                assert coordinator.metrics()["skep_executors"] == 1
+                assert sql(TOTALS) == RIGHT_TOTALS
+        wait_until(lambda: coordinator.metrics()["skep_executors"] == 0, "the killed executor to be missed")
+        assert sql(TOTALS) == RIGHT_TOTALS
+
+
+def test_a_leaving_executor_waits_for_its_statement(coordinator, tmp_path):
+    with Executor(tmp_path, coordinator.cluster_port) as executor, Sql(coordinator.hive_port) as sql:
+        # Far more than the buffers hold, so the statement lasts until it has been read.
+        sql.cursor.execute(
+            "SELECT repeat('x', 2000 + n % 2) FROM numbers, (VALUES (1), (2), (3), (4)) AS t(i)"
+        )
+        executor.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: coordinator.metrics()["skep_executors"] == 0, "the executor to take no more work")
+        assert http_get(executor.http_address, "/readyz") == (503, "draining\n")
+        assert sum(1 for _ in iter(sql.cursor.fetchone, None)) == 4 * ROWS
+        assert executor.process.wait(timeout=60) == 0
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_lost_executor_fails_its_statement_and_no_other(coordinator, tmp_path, fault):
+    with (
+        Executor(tmp_path, coordinator.cluster_port) as executor,
+        Sql(coordinator.hive_port) as sql,
+        ThreadPoolExecutor() as pool,
+    ):
+        running = pool.submit(sql, ENDLESS)
+        wait_until(lambda: tasks(executor), "the statement to start")
+        executor.process.send_signal(fault)
+        with pytest.raises(SqlError, match="SERVICE_UNAVAILABLE.*executor"):
+            running.result()
+        wait_until(lambda: coordinator.metrics()["skep_executors"] == 0, "the executor to be missed")
+        assert sql(TOTALS) == RIGHT_TOTALS
+
+
+def test_a_timeout_stops_the_work_on_executors(coordinator, tmp_path):
+    with Executor(tmp_path, coordinator.cluster_port) as executor, Sql(coordinator.hive_port) as sql:
+        sql("SET hive.query.timeout.seconds=2")
+        with pytest.raises(SqlError, match="QUERY_TIMEOUT"):
+            sql(ENDLESS)
+        assert tasks(executor) > 0
+        wait_until(
+            lambda: executor.metrics()["skep_memory_reserved_bytes"] == 0, "the join to free its memory"
+        )
+
+
+def test_an_executor_joins_again_after_the_coordinator_restarts(coordinator, tmp_path):
+    with Executor(tmp_path, coordinator.cluster_port) as executor:
+        coordinator.restart()
+        wait_until(lambda: coordinator.metrics()["skep_executors"] == 1, "the executor to join again")
+        with Sql(coordinator.hive_port) as sql:
+            assert sql(TOTALS) == RIGHT_TOTALS
+        assert tasks(executor) > 0
+
+
+def test_local_executors_are_replaced_and_die_with_their_coordinator(tmp_path):
+    with Server(tmp_path, "--executors=1") as server:
+        [first] = server.executor_addresses("monitoring")
+        subprocess.run(["kill", "-KILL", *map(str, server.children())], check=True)
+        [second] = wait_until(lambda: set(server.executor_addresses("monitoring")) - {first}, "a replacement")
+    wait_until(lambda: http_get(second, "/healthz")[0] == 0, "the orphan to exit")
+
+
+def test_an_executor_off_loopback_needs_certificates():
+    arguments = ["executor", "--coordinator=127.0.0.1:1", "--host=0.0.0.0"]
+    run = subprocess.run([binary(), *arguments], capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "only under mutual TLS" in run.stderr
