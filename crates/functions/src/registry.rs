@@ -5,15 +5,24 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::{ScalarUDF, ScalarUDFImpl};
+use datafusion::functions::core::get_field;
+use datafusion::logical_expr::{HigherOrderUDFImpl, ScalarUDF, ScalarUDFImpl};
 
 use crate::cast::CastFunction;
+use crate::scalar::LambdaFunction;
 use crate::udf::Function;
-use crate::{aggregate, cast, conditional, operators, session, window};
+use crate::{aggregate, cast, conditional, operators, scalar, session, window};
 
 /// The scalar functions that users call.
 fn documented() -> Vec<Function> {
-    [cast::functions(), conditional::functions(), operators::functions(), session::functions()].concat()
+    [
+        cast::functions(),
+        conditional::functions(),
+        operators::functions(),
+        scalar::functions(),
+        session::functions(),
+    ]
+    .concat()
 }
 
 static SCALARS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
@@ -28,9 +37,13 @@ pub(crate) fn scalar(name: &str) -> Result<Arc<ScalarUDF>> {
 }
 
 /// Gives a session Hive's functions. Call it after `with_default_features`, on executors too.
-pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    builder.scalar_functions().get_or_insert_default().extend(SCALARS.values().cloned());
+pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
+    // DataFusion's own would answer to Hive's names with other meanings; only its field access stays.
     builder
+        .with_scalar_functions(SCALARS.values().cloned().chain([get_field()]).collect())
+        .with_higher_order_functions(
+            scalar::lambda_functions().into_iter().map(LambdaFunction::into_udf).collect(),
+        )
         .with_aggregate_functions(aggregate::all().iter().map(|of| Arc::clone(&of.udf)).collect())
         .with_window_functions(window::all().iter().map(|of| Arc::clone(&of.udf)).collect())
 }
@@ -54,6 +67,9 @@ pub fn catalogue() -> Vec<FunctionHelp> {
     };
     for function in documented() {
         add(function.name(), function.aliases(), function.usage(), function.description());
+    }
+    for function in scalar::lambda_functions() {
+        add(function.name(), function.aliases(), function.usage().to_owned(), function.description());
     }
     for of in aggregate::all() {
         add(of.udf.name(), of.udf.aliases(), format!("{}({})", of.udf.name(), of.usage), of.description);

@@ -16,7 +16,7 @@ pub fn common_type(candidates: &[DataType]) -> Option<DataType> {
 }
 
 /// As [`common_type`], with an error that names `what` was to be united.
-pub(super) fn require_common_type(what: &str, candidates: &[DataType]) -> Result<DataType> {
+pub(crate) fn require_common_type(what: &str, candidates: &[DataType]) -> Result<DataType> {
     common_type(candidates).ok_or_else(|| {
         let names = candidates.iter().map(types::sql_name).unique().join(", ");
         plan_datafusion_err!("[DATATYPE_MISMATCH] {what} have no common type ({names}); add a CAST")

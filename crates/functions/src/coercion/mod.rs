@@ -11,7 +11,7 @@ mod pattern;
 use arrow::datatypes::DataType;
 pub use common_type::common_type;
 pub(crate) use common_type::places;
-use common_type::require_common_type;
+pub(crate) use common_type::require_common_type;
 pub(crate) use comparison::compare;
 
 use datafusion::common::{DFSchema, Result, plan_err};

@@ -11,10 +11,10 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_datafusion_err};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
+use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF};
 
 use super::{Column, Slices, Texts};
 use crate::zone::Zone;
@@ -115,7 +115,12 @@ impl Call {
     /// Unwraps a result, or fails the call with its error.
     #[inline]
     pub fn check<T>(&self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| drop(self.failure.borrow_mut().get_or_insert(error))).ok()
+        result.map_err(|error| self.record(error)).ok()
+    }
+
+    #[cold]
+    fn record(&self, error: DataFusionError) {
+        self.failure.borrow_mut().get_or_insert(error);
     }
 
     pub fn has_failed(&self) -> bool {
@@ -229,6 +234,23 @@ impl Call {
 
 /// Building the result.
 impl Call {
+    /// Leaves the work to a library's function that takes exactly this call's argument types.
+    pub fn delegate(&self, function: &ScalarUDF) -> Result<ArrayRef> {
+        let arrays = (0..self.arity()).map(|index| self.array(index)).collect::<Result<Vec<_>>>()?;
+        let field = |array: &ArrayRef| Arc::new(Field::new("", array.data_type().clone(), true));
+        let arg_fields: Vec<_> = arrays.iter().map(field).collect();
+        let scalar_arguments = &vec![None; arrays.len()];
+        let result = function.invoke_with_args(ScalarFunctionArgs {
+            return_field: function
+                .return_field_from_args(ReturnFieldArgs { arg_fields: &arg_fields, scalar_arguments })?,
+            args: arrays.into_iter().map(ColumnarValue::Array).collect(),
+            arg_fields,
+            number_rows: self.rows,
+            config_options: Arc::clone(&self.options),
+        })?;
+        self.cast(&result.into_array(self.rows)?, self.return_type())
+    }
+
     #[inline]
     pub fn primitive<T: ArrowPrimitiveType>(
         &self,
