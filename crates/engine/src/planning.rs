@@ -1,5 +1,6 @@
 //! Where a statement's plans are made and run: on the executors of the moment, or in this process.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -19,12 +20,16 @@ use crate::{Error, Result, Settings};
 
 const CACHED_STATES: u64 = 256;
 
+/// A state's type reaches all of sqlparser's tree. Behind `dyn`, the compiler need not prove that tree `Send`
+/// again for every future that holds a session, which takes it minutes.
+type SharedState = Arc<dyn Borrow<SessionState> + Send + Sync>;
+
 pub(crate) struct Planners {
     runtime: Arc<Runtime>,
     cluster: Arc<Cluster>,
     warehouse: Location,
     /// By scope, and whether there are executors. Building a state registers hundreds of functions.
-    states: moka::sync::Cache<(Scope, bool), Arc<SessionState>>,
+    states: moka::sync::Cache<(Scope, bool), SharedState>,
 }
 
 impl Planners {
@@ -37,16 +42,16 @@ impl Planners {
         let crew = self.cluster.enlist();
         let key = (scope(user, &self.warehouse, settings), crew.is_some());
         let shared = self.states.try_get_with_by_ref(&key, || self.build(&key)).map_err(Error::Shared)?;
-        let mut state = SessionState::clone(&shared);
+        let mut state = SessionState::clone((*shared).borrow());
         if let Some(crew) = &crew {
             let task_bytes = usize::try_from(settings.count(&SCAN_TASK_BYTES)).unwrap_or(usize::MAX);
             crew.assign(&mut state, &key.0, task_bytes)?;
         }
         state.mark_start_execution();
-        Ok(Planner { state, crew })
+        Ok(Planner { state: Arc::new(state), crew })
     }
 
-    fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<Arc<SessionState>> {
+    fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<SharedState> {
         let builder = self.runtime.configure(SessionStateBuilder::new_with_default_features(), scope)?;
         let builder = skep_optimizer::install(builder).with_query_planner(Arc::new(WithWrites));
         Ok(Arc::new(if *distributed { Crew::install(builder) } else { builder }.build()))
@@ -84,30 +89,30 @@ fn scope(user: &UserName, warehouse: &Location, settings: &Settings) -> Scope {
 }
 
 pub(crate) struct Planner {
-    state: SessionState,
+    state: SharedState,
     crew: Option<Crew>,
 }
 
 impl Planner {
     pub(crate) fn state(&self) -> &SessionState {
-        &self.state
+        (*self.state).borrow()
     }
 
     /// Optimizes a plan, and spreads it over the executors if it gains from them. A `measured` plan has
     /// them report what each operator did.
     pub(crate) async fn plan(&self, plan: &LogicalPlan, measured: bool) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(match &self.crew {
-            Some(_) if measured => Crew::plan(&Crew::measuring(&self.state)?, plan).await?,
-            Some(_) => Crew::plan(&self.state, plan).await?,
-            None => self.state.create_physical_plan(plan).await?,
+            Some(_) if measured => Crew::plan(&Crew::measuring(self.state())?, plan).await?,
+            Some(_) => Crew::plan(self.state(), plan).await?,
+            None => self.state().create_physical_plan(plan).await?,
         })
     }
 
     /// Starts a plan. Dropping the stream stops it.
     pub(crate) fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
         Ok(match &self.crew {
-            Some(crew) => crew.start(plan, &self.state)?,
-            None => execute_stream(plan, self.state.task_ctx())?,
+            Some(crew) => crew.start(plan, self.state())?,
+            None => execute_stream(plan, self.state().task_ctx())?,
         })
     }
 }
