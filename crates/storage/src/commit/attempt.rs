@@ -73,6 +73,26 @@ impl Attempt {
         Ok(directory)
     }
 
+    /// Whether a file can be renamed into `target`: it is on that volume, and not reached by a link.
+    pub async fn can_move(&self, file: &Location, target: &Location) -> Result<bool> {
+        let policy = self.warehouse.policy();
+        Ok(policy.check(file)? == *file && self.shares_volume(file, &policy.check(target)?).await?)
+    }
+
+    /// Stages a copy of a file, under the same name, for `target`.
+    pub async fn stage_copy(&mut self, file: &Location, target: &Location) -> Result<Location> {
+        let source = if self.has_staged(file) { file.clone() } else { self.warehouse.policy().check(file)? };
+        let copy = self.stage(target).await?.join(file.name())?;
+        self.files(&copy)?.copy(&source, &copy).await?;
+        Ok(copy)
+    }
+
+    pub(super) async fn shares_volume(&self, file: &Location, target: &Location) -> Result<bool> {
+        let (files, directory) = (self.files(target)?, file.parent().unwrap_or_else(|| file.root()));
+        Ok(file.store_url() == target.store_url()
+            && files.same_volume(&directory, &nearest_directory(&*files, target).await?).await?)
+    }
+
     /// Waits until no other statement is committing to, or listing, any location in `scope`: the
     /// directories of the tables concerned, both old and new. Look tables up again afterwards,
     /// since they may have changed meanwhile, and take no other lock before the commit ends.

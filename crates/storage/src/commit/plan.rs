@@ -68,6 +68,15 @@ impl Commit {
                 files.list(&directory).await?.iter().map(|entry| entry.location.name().to_owned()).collect()
             }
         };
+        let mut sources = sources.to_vec();
+        // Files are staged for their table, and one of its partitions may be on another volume.
+        if let Some(first) = sources.first().filter(|first| self.attempt.has_staged(first))
+            && !self.attempt.shares_volume(first, &directory).await?
+        {
+            for source in sources.iter_mut() {
+                *source = self.attempt.stage_copy(source, &directory).await?;
+            }
+        }
         let lookups: Vec<_> = sources.iter().map(|source| files.entry(source)).collect();
         let entries: Vec<_> = stream::iter(lookups).buffered(CONCURRENT_CALLS).try_collect().await?;
         for (source, entry) in sources.iter().zip(entries) {
@@ -112,6 +121,13 @@ impl Commit {
             Some(entry) => self.retire(entry, disposal).await,
             None => Ok(()),
         }
+    }
+
+    /// Removes for good a file that the commit delivers a copy of. If it has gone, another statement
+    /// has taken it, and this one fails.
+    pub async fn consume(&mut self, file: &Location) -> Result<()> {
+        let entry = self.movable(file).await?.ok_or_else(|| StorageError::Vanished(file.clone()))?;
+        self.retire(entry, Disposal::Purge).await
     }
 
     /// Renames a directory within its volume. `to` must be missing or empty; it is created even if

@@ -1,1 +1,0 @@
-//! Commits stopped at every step.
