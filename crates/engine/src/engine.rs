@@ -53,7 +53,7 @@ impl Engine {
         Ok(Arc::new(Self {
             compute: config.compute,
             default_settings: config.settings,
-            planners: Planners::new(config.runtime, config.cluster, config.warehouse.location().clone()),
+            planners: Planners::new(config.runtime, config.cluster, Arc::clone(&config.warehouse)),
             catalog: config.metadata.catalog,
             warehouse: config.warehouse,
             access: Access::new(config.access, config.metadata.grants)?,

@@ -19,6 +19,8 @@ pub enum Error {
     #[error(transparent)]
     Catalog(#[from] skep_catalog::CatalogError),
     #[error(transparent)]
+    Format(#[from] skep_formats::FormatError),
+    #[error(transparent)]
     Storage(#[from] skep_storage::StorageError),
     #[error("Cannot open the audit log {}: {source}", path.display())]
     AuditLog { path: std::path::PathBuf, source: std::io::Error },
@@ -30,6 +32,8 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     AccessDenied(String),
+    #[error("{0}")]
+    PathNotFound(String),
     #[error("{0}")]
     LimitExceeded(String),
     #[error("The statement was cancelled")]
@@ -123,6 +127,11 @@ impl Error {
                 let (name, sqlstate) = error.class_and_sqlstate();
                 ErrorClass { name, sqlstate }
             }
+            Self::Format(error) => {
+                let (name, sqlstate) = error.class_and_sqlstate();
+                ErrorClass { name, sqlstate }
+            }
+            Self::PathNotFound(_) => ErrorClass::PATH_NOT_FOUND,
             Self::Storage(error) => {
                 let (name, sqlstate) = error.class_and_sqlstate();
                 ErrorClass { name, sqlstate }

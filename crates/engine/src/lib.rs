@@ -16,6 +16,7 @@ mod partitions;
 mod pattern;
 mod planning;
 mod session;
+mod tables;
 
 pub use access::{AccessConfig, AuditLog, ProxyRule};
 pub use engine::{Engine, EngineConfig};

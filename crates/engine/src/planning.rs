@@ -13,10 +13,10 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use skep_auth::UserName;
 use skep_cluster::{Cluster, Crew, Runtime, Scope};
 use skep_formats::WritePlanner;
-use skep_storage::Location;
+use skep_storage::{Location, Warehouse};
 
 use crate::session::settings::{SCAN_TASK_BYTES, STRICT_INSERT, TIME_ZONE};
-use crate::{Error, Result, Settings};
+use crate::{Error, Result, Settings, tables};
 
 const CACHED_STATES: u64 = 256;
 
@@ -27,20 +27,20 @@ type SharedState = Arc<dyn Borrow<SessionState> + Send + Sync>;
 pub(crate) struct Planners {
     runtime: Arc<Runtime>,
     cluster: Arc<Cluster>,
-    warehouse: Location,
+    warehouse: Arc<Warehouse>,
     /// By scope, and whether there are executors. Building a state registers hundreds of functions.
     states: moka::sync::Cache<(Scope, bool), SharedState>,
 }
 
 impl Planners {
-    pub(crate) fn new(runtime: Arc<Runtime>, cluster: Arc<Cluster>, warehouse: Location) -> Self {
+    pub(crate) fn new(runtime: Arc<Runtime>, cluster: Arc<Cluster>, warehouse: Arc<Warehouse>) -> Self {
         Self { runtime, cluster, warehouse, states: moka::sync::Cache::new(CACHED_STATES) }
     }
 
     /// The planner of one statement, whose clock starts now.
     pub(crate) fn planner(&self, user: &UserName, settings: &Settings) -> Result<Planner> {
         let crew = self.cluster.enlist();
-        let key = (scope(user, &self.warehouse, settings), crew.is_some());
+        let key = (scope(user, self.warehouse.location(), settings), crew.is_some());
         let shared = self.states.try_get_with_by_ref(&key, || self.build(&key)).map_err(Error::Shared)?;
         let mut state = SessionState::clone((*shared).borrow());
         if let Some(crew) = &crew {
@@ -48,7 +48,7 @@ impl Planners {
             crew.assign(&mut state, &key.0, task_bytes)?;
         }
         state.mark_start_execution();
-        Ok(Planner { state: Arc::new(state), crew })
+        Ok(Planner { state: Arc::new(state), crew, warehouse: Arc::clone(&self.warehouse) })
     }
 
     fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<SharedState> {
@@ -91,6 +91,7 @@ fn scope(user: &UserName, warehouse: &Location, settings: &Settings) -> Scope {
 pub(crate) struct Planner {
     state: SharedState,
     crew: Option<Crew>,
+    warehouse: Arc<Warehouse>,
 }
 
 impl Planner {
@@ -101,10 +102,12 @@ impl Planner {
     /// Optimizes a plan, and spreads it over the executors if it gains from them. A `measured` plan has
     /// them report what each operator did.
     pub(crate) async fn plan(&self, plan: &LogicalPlan, measured: bool) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = &self.state().optimize(plan)?;
+        tables::list_files(&self.warehouse, self.state(), plan).await?;
         Ok(match &self.crew {
             Some(_) if measured => Crew::plan(&Crew::measuring(self.state())?, plan).await?,
             Some(_) => Crew::plan(self.state(), plan).await?,
-            None => self.state().create_physical_plan(plan).await?,
+            None => self.state().query_planner().create_physical_plan(plan, self.state()).await?,
         })
     }
 

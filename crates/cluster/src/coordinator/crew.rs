@@ -75,9 +75,9 @@ impl Crew {
         Ok(())
     }
 
-    /// Plans for an assigned state, leaving the coordinator as little to do as it can.
+    /// Plans an optimized plan for an assigned state, leaving the coordinator as little to do as it can.
     pub async fn plan(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        offload::offload(state.create_physical_plan(plan).await?, state.config())
+        offload::offload(state.query_planner().create_physical_plan(plan, state).await?, state.config())
     }
 
     /// An assigned state whose plans bring back each operator's metrics.

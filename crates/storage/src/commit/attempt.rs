@@ -81,7 +81,8 @@ impl Attempt {
 
     /// Stages a copy of a file, under the same name, for `target`.
     pub async fn stage_copy(&mut self, file: &Location, target: &Location) -> Result<Location> {
-        let source = if self.has_staged(file) { file.clone() } else { self.warehouse.policy().check(file)? };
+        let source =
+            if self.has_staged(file) { file.clone() } else { self.warehouse.policy().check(file)? };
         let copy = self.stage(target).await?.join(file.name())?;
         self.files(&copy)?.copy(&source, &copy).await?;
         Ok(copy)

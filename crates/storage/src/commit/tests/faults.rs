@@ -57,7 +57,9 @@ pub struct Faulty {
 
 impl Faulty {
     async fn change(&self, location: &Location, change: impl Future<Output = Result<()>>) -> Result<()> {
-        self.faults.around(change, StorageError::io("change", location)(std::io::Error::other("injected"))).await
+        self.faults
+            .around(change, StorageError::io("change", location)(std::io::Error::other("injected")))
+            .await
     }
 }
 
@@ -135,15 +137,27 @@ impl Catalog for Faulty {
         self.catalog.tables_overlapping(location).await
     }
 
-    async fn partitions(&self, table: &Table, filter: &PartitionFilter) -> Result<Vec<Partition>, CatalogError> {
+    async fn partitions(
+        &self,
+        table: &Table,
+        filter: &PartitionFilter,
+    ) -> Result<Vec<Partition>, CatalogError> {
         self.catalog.partitions(table, filter).await
     }
 
-    async fn partition_names(&self, table: &Table, filter: &PartitionFilter) -> Result<Vec<String>, CatalogError> {
+    async fn partition_names(
+        &self,
+        table: &Table,
+        filter: &PartitionFilter,
+    ) -> Result<Vec<String>, CatalogError> {
         self.catalog.partition_names(table, filter).await
     }
 
-    async fn partitions_named(&self, table: &Table, names: &[String]) -> Result<Vec<Partition>, CatalogError> {
+    async fn partitions_named(
+        &self,
+        table: &Table,
+        names: &[String],
+    ) -> Result<Vec<Partition>, CatalogError> {
         self.catalog.partitions_named(table, names).await
     }
 

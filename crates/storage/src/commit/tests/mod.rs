@@ -15,7 +15,9 @@ use skep_catalog::{Catalog, Change, PartitionFilter, Statistics, StorageDescript
 use tempfile::TempDir;
 
 use self::faults::{Fault, Faults, Faulty};
-use crate::{Commit, DataFile, Disposal, Location, Result, StorageError, Warehouse, WarehouseOptions, pinned};
+use crate::{
+    Commit, DataFile, Disposal, Location, Result, StorageError, Warehouse, WarehouseOptions, pinned,
+};
 
 /// The contents of each file of each table, and of the inbox, by directory.
 type Rows = BTreeMap<String, Vec<String>>;
@@ -50,7 +52,12 @@ impl Site {
         for directory in ["w", "inbox"] {
             let _ = fs::remove_dir_all(self.top.join(directory));
         }
-        for (path, contents) in [("w/t/p=1/0", "old 1"), ("w/t/p=1/sub/0", "old sub"), ("w/t/p=2/0", "old 2"), ("inbox/0", "mail")] {
+        for (path, contents) in [
+            ("w/t/p=1/0", "old 1"),
+            ("w/t/p=1/sub/0", "old sub"),
+            ("w/t/p=2/0", "old 2"),
+            ("inbox/0", "mail"),
+        ] {
             fs::create_dir_all(self.top.join(path).parent().unwrap()).unwrap();
             fs::write(self.top.join(path), contents).unwrap();
         }
@@ -65,17 +72,23 @@ impl Site {
     }
 
     fn table(&self, name: &str) -> Table {
-        let storage = StorageDescriptor { location: self.at(&format!("w/{name}")).into(), ..Default::default() };
+        let storage =
+            StorageDescriptor { location: self.at(&format!("w/{name}")).into(), ..Default::default() };
         let partition_keys = vec![skep_catalog::Column::new("p", "string")];
         Table { id: id(name), storage, partition_keys, ..Table::default() }
     }
 
     fn partition(&self, table: &str, value: &str) -> skep_catalog::Partition {
-        self.table(table).new_partition(vec![value.to_owned()], self.at(&format!("w/{table}/p={value}")).into())
+        self.table(table)
+            .new_partition(vec![value.to_owned()], self.at(&format!("w/{table}/p={value}")).into())
     }
 
     fn add(&self, table: &str, value: &str) -> Change {
-        Change::AddPartitions { table: id(table), partitions: vec![self.partition(table, value)], if_not_exists: true }
+        Change::AddPartitions {
+            table: id(table),
+            partitions: vec![self.partition(table, value)],
+            if_not_exists: true,
+        }
     }
 
     /// Each warehouse stands for a process of its own.
@@ -115,7 +128,11 @@ impl Site {
                 commit.clear(&self.at("w/t/p=2"), Disposal::Trash).await?;
                 commit.add_files(&self.at("w/t/p=2"), &[self.at("inbox/0")]).await?;
                 let partition = Some("p=2".to_owned());
-                commit.change(Change::AddStatistics { table: id("t"), partition, statistics: Statistics::empty() });
+                commit.change(Change::AddStatistics {
+                    table: id("t"),
+                    partition,
+                    statistics: Statistics::empty(),
+                });
             }
             Statement::CreateAs => {
                 commit.add_files(&self.at("w/u/p=1"), &new).await?;
@@ -130,7 +147,10 @@ impl Site {
             Statement::Rename => {
                 commit.rename(&self.at("w/t"), &self.at("w/u")).await?;
                 let version = self.catalog.table(&id("t")).await?.unwrap().version;
-                commit.change(Change::AlterTable { id: id("t"), table: Table { version, ..self.table("u") }.into() });
+                commit.change(Change::AlterTable {
+                    id: id("t"),
+                    table: Table { version, ..self.table("u") }.into(),
+                });
                 let partitions = vec![self.partition("u", "1"), self.partition("u", "2")];
                 commit.change(Change::AlterPartitions { table: id("u"), partitions });
             }
@@ -145,7 +165,10 @@ impl Site {
         let mut rows = Rows::from([("inbox".to_owned(), inbox)]);
         for table in self.catalog.tables("default", &["t".to_owned(), "u".to_owned()]).await.unwrap() {
             for partition in self.catalog.partitions(&table, &PartitionFilter::ALL).await.unwrap() {
-                let files = warehouse.data_files(&user(), &partition.storage.location.parse().unwrap()).await.unwrap();
+                let files = warehouse
+                    .data_files(&user(), &partition.storage.location.parse().unwrap())
+                    .await
+                    .unwrap();
                 let contents = files.iter().map(|file| fs::read_to_string(file.location.path()).unwrap());
                 rows.insert(format!("{}/{}", table.id.name, partition.values[0]), contents.collect());
             }
@@ -163,11 +186,16 @@ impl Site {
         }
         let mut found = Vec::new();
         walk(&self.top.join("w"), &mut found);
-        let mut names: Vec<_> =
-            found.iter().map(|path| path.strip_prefix(self.top.join("w")).unwrap().display().to_string()).collect();
+        let mut names: Vec<_> = found
+            .iter()
+            .map(|path| path.strip_prefix(self.top.join("w")).unwrap().display().to_string())
+            .collect();
         // A record with no contents yet waits for a later sweep.
-        let is_empty = |name: &str| fs::metadata(self.top.join("w").join(name)).is_ok_and(|file| file.len() == 0);
-        names.retain(|name| !(name.starts_with(".skep-journal") && (name.matches('/').count() < 2 || is_empty(name))));
+        let is_empty =
+            |name: &str| fs::metadata(self.top.join("w").join(name)).is_ok_and(|file| file.len() == 0);
+        names.retain(|name| {
+            !(name.starts_with(".skep-journal") && (name.matches('/').count() < 2 || is_empty(name)))
+        });
         names.retain(|name| name != ".skep-trash");
         names.sort();
         names

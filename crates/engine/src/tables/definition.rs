@@ -1,0 +1,89 @@
+//! What the catalog's text about a table means: its columns, format and directory.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, StringViewArray};
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use skep_catalog::{Column, DEFAULT_PARTITION, StorageDescriptor, Table};
+use skep_formats::{Classes, Format};
+use skep_functions::{Zone, cast, types};
+use skep_sql::HiveType;
+use skep_storage::Location;
+
+use crate::{Error, Result};
+
+/// The columns that are in the files.
+pub(crate) fn data_schema(table: &Table) -> Result<SchemaRef> {
+    Ok(Arc::new(Schema::new(fields(table, &table.storage.columns)?)))
+}
+
+/// The columns in the files, then the partition keys.
+pub(crate) fn schema(table: &Table) -> Result<SchemaRef> {
+    Ok(Arc::new(Schema::new([fields(table, &table.storage.columns)?, partition_fields(table)?].concat())))
+}
+
+pub(crate) fn partition_fields(table: &Table) -> Result<Vec<FieldRef>> {
+    fields(table, &table.partition_keys)
+}
+
+fn fields(table: &Table, columns: &[Column]) -> Result<Vec<FieldRef>> {
+    let field = |Column { name, data_type, .. }: &Column| match data_type.parse::<HiveType>() {
+        Ok(parsed) => Ok(Arc::new(types::field(name, &parsed))),
+        Err(_) => Err(Error::Unsupported(format!(
+            "Column {name} of {} has the type {data_type}, which is not supported",
+            table.id
+        ))),
+    };
+    columns.iter().map(field).collect()
+}
+
+/// The values of partitions as one typed array for each key.
+pub(crate) fn partition_values<'a>(
+    keys: &[FieldRef],
+    partitions: impl Iterator<Item = &'a [String]> + Clone,
+) -> Result<Vec<ArrayRef>> {
+    let column = |(index, key): (usize, &FieldRef)| {
+        let texts =
+            partitions.clone().map(|values| values.get(index).filter(|text| *text != DEFAULT_PARTITION));
+        let texts: ArrayRef = Arc::new(texts.collect::<StringViewArray>());
+        Ok(cast::cast(&texts, key.data_type(), Zone::UTC)?)
+    };
+    keys.iter().enumerate().map(column).collect()
+}
+
+/// The format of the table's own files, or of one partition's.
+pub(crate) fn format(table: &Table, storage: &StorageDescriptor) -> Result<Format> {
+    refuse_table_formats(table)?;
+    let classes = Classes {
+        input_format: storage.input_format.clone(),
+        output_format: storage.output_format.clone(),
+        serde: storage.serde.class.clone(),
+    };
+    let properties = storage.serde.properties.iter().chain(&table.properties);
+    Ok(Format::new(&classes, properties.map(|(key, value)| (key.as_str(), value.as_str())))?)
+}
+
+/// The rows of these tables are not simply those in their files.
+fn refuse_table_formats(table: &Table) -> Result<()> {
+    for (key, value) in &table.properties {
+        let kind = match key.to_ascii_lowercase().as_str() {
+            "transactional" if value.eq_ignore_ascii_case("true") => "a transactional (ACID) table",
+            "table_type" if value.eq_ignore_ascii_case("iceberg") => "an Iceberg table",
+            "storage_handler" => &format!("a table of the storage handler {value}"),
+            _ => continue,
+        };
+        return Err(Error::Unsupported(format!(
+            "{} is {kind}, which is not supported. Copy its rows to a plain table with Hive or Spark",
+            table.id
+        )));
+    }
+    Ok(())
+}
+
+/// The table's directory, which also names its lock.
+pub(crate) fn location(table: &Table) -> Result<Location> {
+    if table.is_view() {
+        return Err(Error::Invalid(format!("{} is a view, which has no files. Name a table", table.id.name)));
+    }
+    Ok(table.storage.location.parse()?)
+}
