@@ -190,12 +190,15 @@ pub(crate) fn writer_zone(id: &str) -> FileResult<Zone> {
 pub(crate) fn zone_id(zone: Zone) -> String {
     match zone {
         Zone::Fixed(0) => "UTC".to_owned(),
-        Zone::Fixed(seconds) => {
-            let minutes = seconds.abs() / 60;
-            format!("GMT{}{:02}:{:02}", if seconds < 0 { '-' } else { '+' }, minutes / 60, minutes % 60)
-        }
+        Zone::Fixed(seconds) => format!("GMT{}", offset_text(seconds)),
         Zone::Region(region) => region.name().to_owned(),
     }
+}
+
+/// `+05:45`, from seconds east of Greenwich.
+pub(crate) fn offset_text(seconds: i32) -> String {
+    let minutes = seconds.abs() / 60;
+    format!("{}{:02}:{:02}", if seconds < 0 { '-' } else { '+' }, minutes / 60, minutes % 60)
 }
 
 /// The length of a VARCHAR or CHAR, in characters.

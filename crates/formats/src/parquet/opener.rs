@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{
-    FileOpenFuture, FileOpener, FileScanConfig, FileSource, ParquetSource,
+    FileOpenFuture, FileOpener, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
@@ -47,8 +47,13 @@ impl ParquetOpener {
     ) -> Result<Self> {
         let readers = CachedParquetFileReaderFactory::new(Arc::clone(&store), Arc::clone(&footers.0));
         let source = source.clone().with_parquet_file_reader_factory(Arc::new(readers));
-        let mut config = config.clone();
-        config.expr_adapter_factory = Some(Arc::new(Adapter(format)));
+        // Only the settings are needed, and not a copy of the list of files.
+        let config =
+            FileScanConfigBuilder::new(config.object_store_url.clone(), Arc::clone(config.file_source()))
+                .with_limit(config.limit)
+                .with_preserve_order(config.preserve_order)
+                .with_expr_adapter(Some(Arc::new(Adapter(format))))
+                .build();
         let morselizer = source.create_morselizer(Arc::clone(&store), &config, partition)?;
 
         let open = move |file| {

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, make_array};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimestampMicrosecondType};
+use datafusion::arrow::datatypes::{
+    DataType, Field, FieldRef, Float32Type, Float64Type, Schema, SchemaRef, TimestampMicrosecondType,
+};
 use datafusion::parquet::arrow::ArrowSchemaConverter;
 use datafusion::parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -21,7 +23,7 @@ use skep_functions::types::MICROS_PER_DAY;
 
 use super::WRITER_ZONE;
 use crate::conform::zone_id;
-use crate::error::{Fault, FileResult, FormatError};
+use crate::error::{FileResult, FormatError};
 use crate::format::ParquetFormat;
 use crate::write::Encoder;
 
@@ -35,6 +37,8 @@ pub(crate) struct ParquetEncoder {
     schema: SchemaRef,
     factory: ArrowRowGroupWriterFactory,
     leaves: Vec<ArrowColumnWriter>,
+    /// For each leaf, whether this row group has a NaN in it.
+    nans: Vec<bool>,
     group_rows: usize,
     group_bytes: usize,
     zone: Zone,
@@ -65,6 +69,7 @@ impl ParquetEncoder {
             factory: ArrowRowGroupWriterFactory::new(&model, Arc::clone(&schema)),
             schema,
             leaves: Vec::new(),
+            nans: vec![false; encoded.num_columns()],
             group_rows: 0,
             group_bytes: format.row_group_bytes,
             zone,
@@ -114,6 +119,8 @@ impl Encoder for ParquetEncoder {
             values.extend(compute_leaves(field, &self.encoded(column, field.data_type())?)?);
         }
         self.leaves.iter_mut().zip(&values).try_for_each(|(leaf, values)| leaf.write(values))?;
+        let mut nans = self.nans.iter_mut();
+        batch.columns().iter().for_each(|column| note_nans(column, &mut nans));
         self.group_rows += batch.num_rows();
         let bytes: usize = self.leaves.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         if self.group_rows >= ROW_GROUP_ROWS || bytes >= self.group_bytes {
@@ -132,10 +139,16 @@ impl Encoder for ParquetEncoder {
         }
         let labels = self.file.schema_descr().columns().to_vec();
         let mut group = self.file.next_row_group()?;
-        for (leaf, label) in self.leaves.drain(..).zip(labels) {
+        for ((leaf, label), nan) in self.leaves.drain(..).zip(labels).zip(&mut self.nans) {
             let mut chunk = leaf.close()?;
             if label.physical_type() == Physical::INT96 {
                 relabel_chunk(&mut chunk, label)?;
+            }
+            // The extremes leave NaN out, and a reader that trusted them would skip it for `x > 5`.
+            if std::mem::take(nan) {
+                let close = chunk.close_mut();
+                close.metadata = close.metadata.clone().into_builder().clear_statistics().build()?;
+                close.column_index = None;
             }
             chunk.append_to_row_group(&mut group)?;
         }
@@ -151,6 +164,20 @@ impl Encoder for ParquetEncoder {
         self.flush()?;
         Ok(self.file.into_inner()?)
     }
+}
+
+/// Takes a flag for each leaf of `array`, and sets those of the leaves that hold a NaN.
+fn note_nans(array: &ArrayRef, flags: &mut std::slice::IterMut<bool>) {
+    let found = match array.data_type() {
+        DataType::Float32 => array.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
+        DataType::Float64 => array.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
+        nested if nested.is_nested() => {
+            let data = array.to_data();
+            return data.child_data().iter().for_each(|child| note_nans(&make_array(child.clone()), flags));
+        }
+        _ => false,
+    };
+    flags.take(1).for_each(|flag| *flag |= found);
 }
 
 fn compression(codec: &str) -> Result<(Compression, &'static str), FormatError> {
@@ -205,7 +232,7 @@ fn relabel(node: &TypePtr) -> FileResult<TypePtr> {
     })
 }
 
-fn relabel_chunk(chunk: &mut ArrowColumnChunk, label: ColumnDescPtr) -> Result<(), Fault> {
+fn relabel_chunk(chunk: &mut ArrowColumnChunk, label: ColumnDescPtr) -> FileResult<()> {
     let old = &chunk.close().metadata;
     chunk.close_mut().metadata = ColumnChunkMetaData::builder(label)
         .set_encodings_mask(*old.encodings_mask())

@@ -19,7 +19,7 @@ use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, SortOrderPushdownResult};
@@ -131,6 +131,21 @@ impl FileSource for FormatSource {
 
     fn fmt_extra(&self, style: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.inner.fmt_extra(style, formatter)
+    }
+
+    /// A file that is read whole would leave the partitions of its other ranges idle.
+    fn repartitioned(
+        &self,
+        partitions: usize,
+        least_bytes: usize,
+        order: Option<LexOrdering>,
+        config: &FileScanConfig,
+    ) -> Result<Option<FileScanConfig>> {
+        let mut files = config.file_groups.iter().flat_map(|group| group.iter());
+        if files.any(|file| !self.format.is_splittable(file.path().as_ref())) {
+            return Ok(None);
+        }
+        self.inner.repartitioned(partitions, least_bytes, order, config)
     }
 
     fn try_pushdown_filters(

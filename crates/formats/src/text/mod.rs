@@ -76,7 +76,7 @@ pub(crate) fn objection(
             Some("this SerDe has no nested types".to_owned())
         }
         Rows::Regex { pattern, ignore_case } if position + 1 == width => {
-            let groups = compile_row_pattern(pattern, *ignore_case).ok()?.captures_len() - 1;
+            let groups = compile_row_pattern(pattern, *ignore_case).ok()?.group_count();
             (groups != width).then(|| format!("input.regex has {groups} groups for {width} columns"))
         }
         _ => None,

@@ -149,6 +149,11 @@ impl ExecutionPlan for WriteExec {
         vec![self.order.clone().map(Into::into)]
     }
 
+    /// This keeps an ORDER BY on a column that is not written, which no requirement could name.
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![self.order.is_none()]
+    }
+
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false]
     }

@@ -36,6 +36,7 @@ pub(super) fn bounds(
             // The sum is the only sign of a NaN, which SQL orders above every number.
             let doubles =
                 statistics.doubles.as_ref().filter(|doubles| doubles.sum.is_some_and(|sum| !sum.is_nan()))?;
+            // Either zero may be recorded for both, so the bounds take in both.
             let value = if upper { doubles.maximum? + 0.0 } else { -(0.0 - doubles.minimum?) };
             Some(if *declared == Float { (value as f32).into() } else { value.into() })
         }),

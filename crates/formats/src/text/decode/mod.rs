@@ -22,7 +22,7 @@ use crate::scan::Wanted;
 /// The text of one value, or NULL.
 type Cell<'a> = Option<&'a [u8]>;
 
-trait RowDecoder: Send + Sync {
+trait RowDecoder: Send {
     /// True for a line that is not a row.
     fn skips(&self, _row: &[u8]) -> bool {
         false

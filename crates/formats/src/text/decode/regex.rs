@@ -1,7 +1,9 @@
 //! Rows of RegexSerDe: a group for each column. A line that does not match is a row of NULLs.
 
+use std::ops::ControlFlow;
+
 use datafusion::arrow::array::ArrayRef;
-use fancy_regex::Regex;
+use skep_functions::JavaRegex;
 
 use super::scalars::Scalars;
 use super::{Projection, RowDecoder};
@@ -9,13 +11,13 @@ use crate::error::{Fault, FileResult};
 use crate::text::time::TimeForms;
 
 /// A Java pattern that has to match a whole row.
-pub(crate) fn compile_row_pattern(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
+pub(crate) fn compile_row_pattern(pattern: &str, ignore_case: bool) -> Result<JavaRegex, String> {
     let flags = if ignore_case { "is" } else { "s" };
-    Regex::new(&format!(r"\A(?{flags}:{pattern})\z")).map_err(|error| error.to_string())
+    JavaRegex::compile(&format!(r"\A(?{flags}:{pattern})\z")).map_err(|error| error.message().into_owned())
 }
 
 pub(super) struct RegexDecoder {
-    pattern: Regex,
+    pattern: JavaRegex,
     projection: Projection,
     scalars: Scalars,
 }
@@ -41,13 +43,15 @@ impl RowDecoder for RegexDecoder {
         }
         let rows: Vec<_> = rows.iter().map(|row| String::from_utf8_lossy(row)).collect();
         let mut columns = self.projection.empty_cells(rows.len());
-        for row in &rows {
-            let groups = self.pattern.captures(row).map_err(Fault::content)?;
-            for (cells, index) in columns.iter_mut().zip(&self.projection.wanted) {
-                cells.push(
-                    groups.as_ref().and_then(|groups| Some(groups.get(index + 1)?.as_str().as_bytes())),
-                );
-            }
+        for (number, row) in rows.iter().enumerate() {
+            columns.iter_mut().for_each(|cells| cells.push(None));
+            self.pattern.each_match(row, true, |_, groups| {
+                for (cells, index) in columns.iter_mut().zip(&self.projection.wanted) {
+                    cells[number] =
+                        groups.get(index + 1).cloned().flatten().map(|group| &row.as_bytes()[group]);
+                }
+                ControlFlow::Break(())
+            })?;
         }
         self.projection
             .types

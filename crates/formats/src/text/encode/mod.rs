@@ -164,7 +164,7 @@ impl TextEncoder {
         let choose_another = "choose other delimiters or ESCAPED BY '\\\\'";
         let (found, remedy) = match (splitter, &self.format.rows) {
             (Splitter::Separator(byte), _) => (delimiter(&[byte]), choose_another),
-            (Splitter::FieldDelimiter, Rows::Delimited(rows)) => (delimiter(&rows.field), choose_another),
+            (Splitter::FieldDelimiter, Rows::Delimited(rows)) => (delimiter(&rows.field), "choose another"),
             (Splitter::FieldDelimiter, _) => ("the separator".to_owned(), "give the table a quote character"),
             (Splitter::LineBreak, Rows::Delimited(_)) => {
                 ("a line break".to_owned(), "use ESCAPED BY '\\\\' with 'serialization.escape.crlf'='true'")
