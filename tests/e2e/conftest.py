@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from support.client import Sql
+from support.lab import Kdc, ZooKeeper
 from support.server import DISTRIBUTED, Server
 
 
@@ -24,6 +25,31 @@ def cluster(tmp_path_factory):
 def server(request):
     """Runs a test against each of the shared servers."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def kdc(tmp_path_factory):
+    realm = Kdc(tmp_path_factory.mktemp("kdc"))
+    yield realm
+    realm.stop()
+
+
+@pytest.fixture
+def kinit(kdc, monkeypatch):
+    """Gives this process the ticket of a principal, for the rest of the test."""
+
+    def log_in(principal, **options):
+        for name, value in kdc.kinit(principal, **options).items():
+            monkeypatch.setenv(name, value)
+
+    return log_in
+
+
+@pytest.fixture(scope="session")
+def zookeeper(tmp_path_factory):
+    ensemble = ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
+    yield ensemble
+    ensemble.stop()
 
 
 @pytest.fixture

@@ -3,10 +3,8 @@
 import os
 import subprocess
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-
-import pytest
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "lab"
 REALM = "SKEP.TEST"
@@ -50,6 +48,10 @@ class Kdc:
             self.admin("ktadd", "-norandkey", "-k", keytab, principal)
         return keytab
 
+    def flags(self, principal: str = "skep/localhost") -> list[str]:
+        """What makes `skep serve` this principal. It needs `env` too."""
+        return [f"--keytab={self.keytab(principal)}", f"--principal={principal}@{REALM}"]
+
     def rotate(self, principal: str, keytab: Path) -> None:
         """Gives the principal the next key version, which is written to `keytab` alone."""
         self.admin("ktadd", "-k", keytab, principal)
@@ -79,17 +81,3 @@ class ZooKeeper:
 
     def stop(self) -> None:
         _run(SCRIPTS / "zookeeper", "down", self.directory, env={})
-
-
-@pytest.fixture(scope="session")
-def kdc(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Kdc]:
-    realm = Kdc(tmp_path_factory.mktemp("kdc"))
-    yield realm
-    realm.stop()
-
-
-@pytest.fixture(scope="session")
-def zookeeper(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ZooKeeper]:
-    server = ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
-    yield server
-    server.stop()

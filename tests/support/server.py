@@ -1,5 +1,6 @@
 """skep processes on free loopback ports."""
 
+import json
 import os
 import re
 import signal
@@ -10,7 +11,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 T = TypeVar("T")
@@ -146,6 +147,10 @@ class Server(Process):
             f"--allow-path={ROOT / 'tests'}",
         ]
         super().__init__(home, [*arguments, *map(str, flags)], env)
+
+    def audit(self) -> list[dict[str, Any]]:
+        """The lines of the audit log so far."""
+        return [json.loads(line) for line in (self.data_dir / "state/audit.log").read_text().splitlines()]
 
     def executor_addresses(self, label: str) -> list[str]:
         """Where each executor serves: its `address` for tasks, or its `monitoring`."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import kerberos
 from TCLIService import TCLIService, ttypes
-from thrift.protocol.TBinaryProtocol import TBinaryProtocolAccelerated
+from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.transport.TTransport import TBufferedTransport, TMemoryBuffer
 
 START, OK, BAD, ERROR, COMPLETE = range(1, 6)
@@ -135,7 +135,7 @@ class Link:
 
 def encode(method: str, request: object) -> bytes:
     buffer = TMemoryBuffer()
-    getattr(TCLIService.Client(TBinaryProtocolAccelerated(buffer)), f"send_{method}")(request)
+    getattr(TCLIService.Client(TBinaryProtocol(buffer)), f"send_{method}")(request)
     return bytes(buffer.getvalue())
 
 
@@ -179,7 +179,7 @@ class Session:
         user: str | None = None,
     ) -> None:
         self.link = link
-        self.client = TCLIService.Client(TBinaryProtocolAccelerated(TBufferedTransport(link)))
+        self.client = TCLIService.Client(TBinaryProtocol(TBufferedTransport(link)))
         self.opened = self.call("OpenSession", protocol, username=user, configuration=configuration)
         self.handle = self.opened.sessionHandle
 
