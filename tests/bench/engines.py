@@ -3,8 +3,9 @@
 import os
 import re
 import signal
+import socket
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,10 +67,12 @@ def skep_engine(data: Path, home: Path, executors: int = 0) -> Iterator[Engine]:
 
 
 @contextmanager
-def spark_engine(data: Path, home: Path) -> Iterator[Engine]:
+def spark_thrift_server(
+    home: Path, port: int, hive_settings: Sequence[str] = (), env: Mapping[str, str] | None = None
+) -> Iterator[int]:
+    """Yields the process id once the port is open."""
     import pyspark
 
-    port = free_port()
     settings = {
         "spark.sql.shuffle.partitions": 2 * CORES,
         "spark.ui.enabled": "false",
@@ -87,22 +90,33 @@ def spark_engine(data: Path, home: Path) -> Iterator[Engine]:
         "spark-internal",
         *("--hiveconf", f"hive.server2.thrift.port={port}"),
         *("--hiveconf", "hive.server2.thrift.bind.host=127.0.0.1"),
+        *(word for setting in hive_settings for word in ("--hiveconf", setting)),
     ]
 
-    def connect() -> Sql | None:
-        with suppress(Exception):
-            return Sql(port)
-        return None
+    def listening() -> bool:
+        if spark.poll() is not None:
+            raise RuntimeError(f"Spark exited:\n{(home / 'spark.log').read_text()[-5000:]}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+    env = {**os.environ, **(env or {}), "SPARK_LOCAL_IP": "127.0.0.1"}
     with (
         (home / "spark.log").open("w") as log,
         subprocess.Popen(command, cwd=home, env=env, stdout=log, stderr=log, start_new_session=True) as spark,
     ):
         try:
-            yield over_hiveserver2(wait_until(connect, "Spark to start", 300), spark.pid, data)
+            wait_until(listening, "Spark to start", 300)
+            yield spark.pid
         finally:
-            os.killpg(spark.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(spark.pid, signal.SIGKILL)
+
+
+@contextmanager
+def spark_engine(data: Path, home: Path) -> Iterator[Engine]:
+    port = free_port()
+    with spark_thrift_server(home, port) as pid:
+        yield over_hiveserver2(Sql(port), pid, data)
 
 
 ENGINES: dict[str, Callable[[Path, Path], AbstractContextManager[Engine]]] = {

@@ -135,7 +135,9 @@ def test_after_expiry_there_is_one_fresh_node_whose_deletion_still_drains(zookee
 
 def test_a_restart_of_zookeeper_leaves_one_node_for_each_server(secure_zookeeper, kdc, namespace, tmp_path):
     def member(name, seconds):
-        return coordinator(tmp_path / name, secure_zookeeper, namespace, *kdc.flags(), seconds=seconds, env=kdc.env)
+        return coordinator(
+            tmp_path / name, secure_zookeeper, namespace, *kdc.flags(), seconds=seconds, env=kdc.env
+        )
 
     with member("patient", 60) as patient, member("hasty", SESSION_SECONDS) as hasty:
         before = wait_for_nodes(secure_zookeeper, namespace, patient, hasty)
@@ -188,7 +190,9 @@ def test_killing_one_of_two_coordinators(zookeeper, kdc, postgres, driver, names
     shared = [f"--catalog={postgres.new_database()}", f"--warehouse={tmp_path}/warehouse", "--admin=alice"]
 
     def member(name):
-        return coordinator(tmp_path / name, zookeeper, namespace, *shared, *kdc.flags(), seconds=10, env=kdc.env)
+        return coordinator(
+            tmp_path / name, zookeeper, namespace, *shared, *kdc.flags(), seconds=10, env=kdc.env
+        )
 
     with member("doomed") as doomed, member("survivor") as survivor:
         wait_for_nodes(zookeeper, namespace, doomed, survivor)

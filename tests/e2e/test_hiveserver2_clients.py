@@ -114,7 +114,9 @@ def jdbc(driver, standalone, database):
 
 
 def test_jdbc_takes_the_database_settings_and_variables_from_its_url(jdbc, database):
-    assert jdbc.query("SELECT current_database(), '${hiveconf:k}', '${v}'") == [[database, "conf", "variable"]]
+    assert jdbc.query("SELECT current_database(), '${hiveconf:k}', '${v}'") == [
+        [database, "conf", "variable"]
+    ]
 
 
 def test_jdbc_without_sasl(driver, standalone):
@@ -153,7 +155,10 @@ def test_jdbc_metadata(jdbc, database):
     assert (metadata["product"], metadata["major"]) == ("Spark SQL", 4)
     assert metadata["schemas"] == [[database, ""]]
     assert [row[1:4] for row in metadata["tables"]] == [[database, "t", "TABLE"]]
-    assert [row[3:6] for row in metadata["columns"]] == [["price", "3", "DECIMAL(10,2)"], ["day", "91", "DATE"]]
+    assert [row[3:6] for row in metadata["columns"]] == [
+        ["price", "3", "DECIMAL(10,2)"],
+        ["day", "91", "DATE"],
+    ]
     assert [row[2] for row in metadata["functions"]] == ["concat"]
     assert metadata["catalogs"] == metadata["keys"] == []
 

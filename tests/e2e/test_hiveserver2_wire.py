@@ -327,7 +327,8 @@ JUNK = {
     "noise": (b"\xfe" + random.Random(1).randbytes(100_000), b"speaks HiveServer2's Thrift protocol"),
     "TLS": (b"\x16\x03\x01\x02\x00", b"has no TLS"),
     "a web browser": (b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n", b"405 Method Not Allowed"),
-    "SSH": (b"SSH-2.0-OpenSSH\r\n", b"400 Bad Request"),
+    "SSH": (b"SSH-2.0-OpenSSH\r\n", b"speaks HiveServer2's Thrift protocol"),
+    "Redis": (b"PING\r\n", b"400 Bad Request"),
     "a huge SASL message": (b"\x01\x7f\xff\xff\xff", b"larger than the limit"),
     "another protocol version": (b"\x80\x02\x00\x01", b"strict binary protocol"),
     "a huge method name": (b"\x80\x01\x00\x01\x7f\xff\xff\xff", b"larger than the limit"),
@@ -358,7 +359,9 @@ def test_a_call_may_span_frames(connect):
     assert FETCH_SIZE.encode() in link.read(4096)
 
 
-@pytest.mark.parametrize("mechanism, message", [(b"DIGEST-MD5", "delegation tokens"), (b"X", "GSSAPI or PLAIN")])
+@pytest.mark.parametrize(
+    "mechanism, message", [(b"DIGEST-MD5", "delegation tokens"), (b"X", "GSSAPI or PLAIN")]
+)
 def test_other_sasl_mechanisms_are_refused(connect, mechanism, message):
     link = connect()
     link.send_sasl(START, mechanism)

@@ -30,10 +30,16 @@ def servers(kdc, zookeeper, tmp_path_factory):
     with ExitStack() as stack:
         servers = {}
         for qop in QOPS:
-            flags = [f"--sasl-qop={qop}", f"--zookeeper={zookeeper.address}", f"--zookeeper-namespace=spark-{qop}"]
+            flags = [
+                f"--sasl-qop={qop}",
+                f"--zookeeper={zookeeper.address}",
+                f"--zookeeper-namespace=spark-{qop}",
+            ]
             server = Server(tmp_path_factory.mktemp(qop), *kdc.flags(PRINCIPAL), *flags, env=kdc.env)
             servers[qop] = stack.enter_context(server)
-        wait_until(lambda: all("registered in ZooKeeper" in s.log() for s in servers.values()), "registration")
+        wait_until(
+            lambda: all("registered in ZooKeeper" in s.log() for s in servers.values()), "registration"
+        )
         yield servers
 
 
@@ -78,7 +84,9 @@ def test_a_driver_that_asks_for_less_protection_is_refused_and_audited(servers, 
     with pytest.raises(JdbcError, match="No common protection layer"):
         url = f"jdbc:hive2://localhost:{server.hive_port}/;saslQop=auth;principal={PRINCIPAL}@{REALM}"
         drivers["2.3"].call("connect", url)
-    line = wait_until(lambda: [x for x in server.audit() if "protection" in x.get("reason", "")], "the audit")[0]
+    line = wait_until(
+        lambda: [x for x in server.audit() if "protection" in x.get("reason", "")], "the audit"
+    )[0]
     assert (line["outcome"], line["principal"]) == ("refused", f"alice@{REALM}")
 
 
@@ -106,7 +114,11 @@ def test_impyla(servers, kinit, options):
 
 
 def test_pyhive_and_the_host_placeholder(kdc, kinit, tmp_path):
-    flags = [f"--keytab={kdc.keytab('skep/127.0.0.1')}", "--principal=skep/_HOST", "--advertise-host=127.0.0.1"]
+    flags = [
+        f"--keytab={kdc.keytab('skep/127.0.0.1')}",
+        "--principal=skep/_HOST",
+        "--advertise-host=127.0.0.1",
+    ]
     kinit("alice")
     with (
         Server(tmp_path, *flags, "--sasl-qop=auth", env=kdc.env) as server,

@@ -79,7 +79,10 @@ def test_a_ticket_for_another_service(server, kdc):
     tickets = Ticket("other@localhost"), Ticket("other@localhost")
     assert_refused_on_both_transports(server, *tickets, "wrong principal")
     # The keytab holds this key too, but only for HTTP.
-    with audited(server, "wrong principal"), pytest.raises(RefusedError, match=f"principal=skep/localhost@{REALM}"):
+    with (
+        audited(server, "wrong principal"),
+        pytest.raises(RefusedError, match=f"principal=skep/localhost@{REALM}"),
+    ):
         Link(server.hive_port).gssapi(Ticket("HTTP@localhost"))
 
 
@@ -131,7 +134,9 @@ def test_an_old_key_version_and_a_keytab_that_is_rotated_or_lost(kdc, kinit, tmp
 )
 def test_a_useless_keytab_stops_the_start(kdc, tmp_path, keytab, message):
     with pytest.raises(RuntimeError, match=message):
-        Server(tmp_path, f"--keytab={kdc.directory / keytab}", "--principal=skep/localhost", env=kdc.env).start()
+        Server(
+            tmp_path, f"--keytab={kdc.directory / keytab}", "--principal=skep/localhost", env=kdc.env
+        ).start()
 
 
 @pytest.mark.parametrize(
@@ -220,7 +225,10 @@ def test_another_users_handles(server, kinit):
         ("CancelOperation", operation),
         ("CloseOperation", operation),
     ]:
-        with audited(server, "belongs to alice", user="bob"), pytest.raises(CallError, match="INVALID_HANDLE"):
+        with (
+            audited(server, "belongs to alice", user="bob"),
+            pytest.raises(CallError, match="INVALID_HANDLE"),
+        ):
             bob.call(*call)
     fetch = encode("FetchResults", ttypes.TFetchResultsReq(operation, 0, 10))
     with audited(server, "belongs to alice", user="bob"):

@@ -86,13 +86,14 @@ impl Server {
     async fn greet(self: Arc<Self>, connection: Connection) {
         let peer = connection.peer();
         let deadline = Instant::now() + self.config.login_timeout;
-        let mut stream = BufReader::with_capacity(1, connection);
+        let mut stream = BufReader::with_capacity(1024, connection);
         // Load balancers check a port by connecting and saying nothing.
         let Ok(Ok(&[first, ..])) = timeout_at(deadline, stream.fill_buf()).await else { return };
         match first {
             SASL_START => binary::serve_sasl(&self, Transport::new(stream), peer, deadline).await,
             STRICT_THRIFT => binary::serve_nosasl(&self, Transport::new(stream), peer, deadline).await,
-            b'A'..=b'Z' => http::serve(&self, stream, peer, deadline).await,
+            // POST, or the GET or HEAD of someone who should be told what this port is.
+            b'P' | b'G' | b'H' => http::serve(&self, stream, peer, deadline).await,
             _ => {
                 let reason = match first {
                     TLS_HANDSHAKE => {
