@@ -11,6 +11,9 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use skep_sql::TableName;
 
+use crate::expr::deferred::is_deferred;
+use crate::expr::{is_aggregate, is_window};
+use crate::nodes::contains;
 use crate::scope::{Attribute, Bound};
 use crate::subquery::Subquery;
 use crate::{Options, Relations, Result};
@@ -80,7 +83,9 @@ impl<'a> Binder<'a> {
         if let Expr::Literal(value, _) = expr {
             return Ok(Some(value));
         }
-        if expr.any_column_refs() || expr.contains_outer() {
+        let varies = |part: &Expr| is_aggregate(part) || is_window(part) || is_deferred(part) || matches!(part, Expr::Column(_) | Expr::OuterReferenceColumn(..));
+let is_free_variable = contains(&expr, &|part| matches!(part, Expr::LambdaVariable(_))) && !contains(&expr, &|part| matches!(part, Expr::Lambda(_)));
+if is_free_variable || contains(&expr, &varies) {
             return Ok(None);
         }
         let context = SimplifyContext::builder()

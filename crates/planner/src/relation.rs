@@ -15,7 +15,20 @@ pub struct Relation {
     /// Where the name was found; `None` for a temporary view.
     pub(crate) database: Option<String>,
     pub(crate) source: Source,
-    pub(crate) bucket_columns: Vec<String>,
+    pub(crate) bucketing: Bucketing,
+}
+
+/// How `TABLESAMPLE (BUCKET ..)` hashes a relation's rows.
+#[derive(Debug, Clone)]
+pub(crate) struct Bucketing {
+    pub columns: Vec<String>,
+    pub version: i32,
+}
+
+impl Default for Bucketing {
+    fn default() -> Self {
+        Self { columns: Vec::new(), version: 2 }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -34,11 +47,18 @@ impl Relation {
     }
 
     /// Names the columns of `CLUSTERED BY`, which `TABLESAMPLE (BUCKET ..)` hashes unless it names its own.
-    pub fn with_buckets(self, columns: Vec<String>) -> Self {
-        Self { bucket_columns: columns, ..self }
-    }
+    pub fn with_buckets(mut self, columns: Vec<String>) -> Self {
+self.bucketing.columns = columns;
+self
+}
+
+/// The table's `bucketing_version`, which chooses the hash. It is 2 unless this says otherwise.
+pub fn with_bucketing_version(mut self, version: i32) -> Self {
+self.bucketing.version = version;
+self
+}
 
     fn new(database: Option<&str>, source: Source) -> Self {
-        Self { database: database.map(str::to_owned), source, bucket_columns: Vec::new() }
+        Self { database: database.map(str::to_owned), source, bucketing: Bucketing::default() }
     }
 }

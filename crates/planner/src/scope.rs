@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{Column, DFSchema, TableReference};
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort, SortExpr};
 use itertools::Itertools;
 use skep_sql::TableName;
 use sqlparser::ast::{Ident, NamedWindowDefinition};
@@ -16,7 +16,7 @@ use crate::{PlanError, Result, nodes};
 pub(crate) struct Bound {
     pub plan: LogicalPlan,
     pub attributes: Vec<Attribute>,
-    /// The order that the query asked for, which an enclosing `collect_list` keeps.
+    /// The order that the query asked for, which an enclosing LIMIT or `collect_list` keeps.
     pub ordering: Vec<SortExpr>,
 }
 
@@ -81,6 +81,17 @@ impl Bound {
         self.visible().map(|attribute| attribute.column.clone()).collect()
     }
 
+    /// The plan, ending in a sort if there is an ordering. DataFusion keeps only a sort that something
+    /// above it needs.
+    pub fn sorted_plan(&self) -> LogicalPlan {
+        let is_sorted = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Sort(_));
+        match &self.plan {
+            plan if self.ordering.is_empty() || is_sorted(plan) => plan.clone(),
+            LogicalPlan::Limit(limit) if is_sorted(&limit.input) => self.plan.clone(),
+            plan => LogicalPlan::Sort(Sort { expr: self.ordering.clone(), input: Arc::new(plan.clone()), fetch: None }),
+        }
+    }
+
     /// The plan with exactly these columns, under these names.
     pub fn into_result(self) -> Result<LogicalPlan> {
         let counts = self.visible().counts_by(|attribute| attribute.name.as_str());
@@ -88,8 +99,7 @@ impl Bound {
             let qualifier = (counts[name.as_str()] > 1).then(|| TableReference::bare(format!("_{position}")));
             Expr::Column(column.clone()).alias_qualified(qualifier, name)
         });
-        let named = named.collect();
-        nodes::project(self.plan, named)
+        nodes::project(self.sorted_plan(), named.collect())
     }
 }
 
@@ -115,7 +125,8 @@ pub(crate) struct Scope<'a> {
     pub attributes: &'a [Attribute],
     pub schema: &'a DFSchema,
     pub ordering: &'a [SortExpr],
-    pub items: &'a [Item],
+    pub has_group_by: bool,
+ pub items: &'a [Item],
     pub prefer: Prefer<'a>,
     /// The parameters of the enclosing lambdas, the innermost last.
     pub variables: &'a [FieldRef],
@@ -139,7 +150,7 @@ impl<'a> Scope<'a> {
         Self {
             attributes: &[],
             schema,
-            ordering: &[],
+            ordering: &[], has_group_by: false,
             items: &[],
             prefer,
             variables: &[],

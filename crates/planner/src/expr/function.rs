@@ -28,8 +28,11 @@ use crate::{PlanError, Result};
 const TAKE_A_UNIT: [&str; 7] =
     ["timestampadd", "timestampdiff", "timediff", "dateadd", "datediff", "date_add", "date_diff"];
 
+/// The type of their result depends on the value of an argument, which they must see as a literal.
+const TYPED_BY_CONSTANTS: [&str; 12] = ["round", "bround", "floor", "ceil", "ceiling", "trunc", "date_part", "named_struct", "from_json", "from_csv", "to_number", "try_to_number"];
+
 /// Aggregates whose result follows the order of a sorted subquery, as scripts for Hive rely on.
-const KEEP_ORDER: [&str; 9] = [
+pub(super) const KEEP_ORDER: [&str; 9] = [
     "collect_list",
     "collect_set",
     "array_agg",
@@ -151,12 +154,22 @@ impl Binder<'_> {
                 format!("{name}() makes rows, so it stands alone in a select list or follows LATERAL VIEW"),
                 call.span,
             )),
-            _ if !state.scalar_functions().contains_key(name) => Err(self.unknown_function(name, call.span)),
-            _ => {
-                let arguments = self.arguments(&call, scope)?;
-                self.call(name, arguments, scope.schema)
+            "extract" => self.scalar_function("date_part", &call, scope),
+            _ if state.scalar_functions().contains_key(name) => self.scalar_function(name, &call, scope),
+            _ => Err(self.unknown_function(name, call.span)),
+        }
+    }
+
+    fn scalar_function(&mut self, name: &str, call: &Call, scope: &Scope) -> Result<Expr> {
+        let mut arguments = self.arguments(call, scope)?;
+        if TYPED_BY_CONSTANTS.contains(&name) {
+            for argument in &mut arguments {
+                if let Some(value) = self.constant(argument.clone())? {
+                    *argument = lit(value);
+                }
             }
         }
+        self.call(name, arguments, scope.schema)
     }
 
     /// A call of the session's scalar function `name`.

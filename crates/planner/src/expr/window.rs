@@ -13,6 +13,7 @@ use skep_functions::coerce_node;
 use sqlparser::ast::{self, NamedWindowDefinition, NamedWindowExpr, Spanned, WindowSpec, WindowType};
 use sqlparser::tokenizer::Span;
 
+use super::function::KEEP_ORDER;
 use super::{Call, is_window};
 use crate::binder::Binder;
 use crate::nodes::contains;
@@ -28,7 +29,11 @@ impl Binder<'_> {
             Some(frame) => self.frame(frame, call.span)?,
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
         };
-        window_frame.regularize_order_bys(&mut order_by)?;
+        let follows_rows = matches!(call.name.as_str(), "row_number" | "lag" | "lead") || KEEP_ORDER.contains(&call.name.as_str());
+if follows_rows && order_by.is_empty() && window_frame.units == WindowFrameUnits::Rows && !scope.has_group_by {
+    order_by = scope.ordering.to_vec();
+}
+window_frame.regularize_order_bys(&mut order_by)?;
         let mut partition_by = self.exprs(&spec.partition_by, scope)?;
         partition_by.retain(|key| key.as_literal().is_none());
         let (args, filter) = (self.arguments(call, scope)?, self.call_filter(call, scope)?);

@@ -17,7 +17,7 @@ use super::GENERATORS;
 use crate::binder::Binder;
 use crate::expr::{Call, expression_of};
 use crate::nodes::{self, exprs_of};
-use crate::relation::Source;
+use crate::relation::{Bucketing, Source};
 use crate::scope::{Attribute, Bound, Origin, Scope};
 use crate::{PlanError, Result};
 
@@ -31,12 +31,12 @@ impl Binder<'_> {
             TableFactor::Table { name, args: None, alias, sample, with_hints, .. }
                 if with_hints.is_empty() =>
             {
-                let (table, bucket_columns) = self.table(name, alias.as_ref())?;
-                self.sample(aliased(table, alias.as_ref())?, sample.as_ref(), &bucket_columns)
+                let (table, bucketing) = self.table(name, alias.as_ref())?;
+                self.sample(aliased(table, alias.as_ref())?, sample.as_ref(), &bucketing)
             }
             TableFactor::Derived { subquery, alias, sample, .. } => {
                 let derived = aliased(self.query(subquery, outer)?, alias.as_ref())?;
-                self.sample(derived, sample.as_ref(), &[])
+                self.sample(derived, sample.as_ref(), &Bucketing::default())
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 aliased(self.from(std::slice::from_ref(table_with_joins), outer)?, alias.as_ref())
@@ -58,15 +58,15 @@ impl Binder<'_> {
         }
     }
 
-    /// What `name` refers to, and the columns by which it is bucketed.
-    fn table(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<(Bound, Vec<String>)> {
+    /// What `name` refers to, and how it is bucketed.
+    fn table(&mut self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<(Bound, Bucketing)> {
         let unknown = || PlanError::UnknownTable { name: name.to_string(), place: name.span().into() };
         let table = table_name(name).ok_or_else(unknown)?;
         if table.database.is_none()
             && let Some((_, definition)) =
                 self.definitions.iter().rfind(|(defined, _)| *defined == table.name)
         {
-            return Ok((self.reuse(definition.clone(), name)?, Vec::new()));
+            return Ok((self.reuse(definition.clone(), name)?, Bucketing::default()));
         }
         let relation = self.relations.get(&table).ok_or_else(unknown)?;
         let qualifier = Arc::new(TableName { database: relation.database.clone(), name: table.name.clone() });
@@ -82,7 +82,7 @@ impl Binder<'_> {
             attribute.origin =
                 Some(Arc::new(Origin { table: table.clone(), column: attribute.name.to_lowercase() }));
         }
-        Ok((bound, relation.bucket_columns.clone()))
+        Ok((bound, relation.bucketing.clone()))
     }
 
     /// A scan whose columns have a qualifier of their own, made from `label`.

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Column, DFSchema, NullHandling, ScalarValue, UnnestOptions};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Unnest, lit};
 use itertools::Itertools;
@@ -122,7 +122,8 @@ impl Binder<'_> {
             call.name.strip_suffix("_outer").map_or((call.name.as_str(), false), |name| (name, true));
         let generator = match name {
             "stack" => self.stack(call, scope),
-            "json_tuple" | "parse_url_tuple" => self.tuple(call, scope),
+            "json_tuple" => self.json_tuple(call, scope),
+"parse_url_tuple" => self.url_tuple(call, scope),
             _ => self.explode(name, call, scope),
         };
         Ok(Generator { outer, ..generator.map_err(|error| error.at(|| call.span))? })
@@ -155,18 +156,7 @@ impl Binder<'_> {
         let data_type = types::canonical(&value.get_type(scope.schema)?);
         let item = |name: &str, expr| Item { name: name.to_owned(), expr };
         let mut lists = match (&data_type, name) {
-            (DataType::List(element), "inline") if let DataType::Struct(fields) = element.data_type() => {
-                let mut generator = self.zip(vec![item("element", value)], scope.schema)?;
-                let element = exprs_of(&generator.columns()).pop().unwrap_or_default();
-                let member = |name: &String| {
-                    Ok(item(
-                        name,
-                        self.call("subscript", vec![element.clone(), lit(name)], &generator.schema)?,
-                    ))
-                };
-                generator.outputs = fields.iter().map(|field| member(field.name())).collect::<Result<_>>()?;
-                return Ok(generator);
-            }
+            (DataType::List(element), "inline") if let DataType::Struct(fields) = element.data_type() => return self.inline(value, fields, scope),
             (DataType::List(_), "explode" | "posexplode") => {
                 vec![item("col", cast_expr(value, &data_type, scope.schema)?)]
             }
@@ -212,28 +202,39 @@ impl Binder<'_> {
         self.zip(lists, scope.schema)
     }
 
-    /// `json_tuple(json, key, ..)` and `parse_url_tuple(url, part, ..)` make one row.
-    fn tuple(&mut self, call: &Call, scope: &Scope) -> Result<Generator> {
+    /// A column for each field of the structs in `list`.
+    fn inline(&mut self, list: Expr, fields: &Fields, scope: &Scope) -> Result<Generator> {
+        let mut generator = self.zip(vec![Item { name: "element".to_owned(), expr: list }], scope.schema)?;
+        let element = exprs_of(&generator.columns()).pop().unwrap_or_default();
+        let member = |name: &String| {
+            let expr = self.call("subscript", vec![element.clone(), lit(name)], &generator.schema)?;
+            Ok(Item { name: name.clone(), expr })
+        };
+        generator.outputs = fields.iter().map(|field| member(field.name())).collect::<Result<_>>()?;
+        Ok(generator)
+    }
+
+    /// `json_tuple(json, key, ..)` makes one row.
+    fn json_tuple(&mut self, call: &Call, scope: &Scope) -> Result<Generator> {
+        let row = self.arguments(call, scope)?;
+        let row = self.call("json_fields", row, scope.schema)?;
+        let DataType::Struct(fields) = row.get_type(scope.schema)? else { return Err(call.refuse("these arguments")) };
+        self.inline(self.call("array", vec![row], scope.schema)?, &fields, scope)
+    }
+
+    /// `parse_url_tuple(url, part, ..)` makes one row. `QUERY:name` is that parameter of the query.
+    fn url_tuple(&mut self, call: &Call, scope: &Scope) -> Result<Generator> {
         let arguments = self.arguments(call, scope)?;
-        let Some((text, keys @ [_, ..])) = arguments.split_first() else {
+        let Some((url, parts @ [_, ..])) = arguments.split_first() else {
             return Err(call.refuse("fewer than two arguments"));
         };
-        let mut lists = Vec::new();
-        for (position, key) in keys.iter().cloned().enumerate() {
-            let value = if call.name == "json_tuple" {
-                let path = self.call("concat", vec![lit("$['"), key, lit("']")], scope.schema)?;
-                self.call("get_json_object", vec![text.clone(), path], scope.schema)?
-            } else {
-                let parameter = key.as_literal().and_then(|key| key.try_as_str()??.strip_prefix("QUERY:"));
-                let part = parameter
-                    .map_or_else(|| vec![key.clone()], |parameter| vec![lit("QUERY"), lit(parameter)]);
-                self.call("parse_url", std::iter::once(text.clone()).chain(part).collect(), scope.schema)?
-            };
-            lists.push(Item {
-                name: format!("c{position}"),
-                expr: self.call("array", vec![value], scope.schema)?,
-            });
-        }
+        let list = |(position, part): (usize, &Expr)| {
+            let parameter = part.as_literal().and_then(|part| part.try_as_str()??.strip_prefix("QUERY:"));
+            let part = parameter.map_or_else(|| vec![part.clone()], |name| vec![lit("QUERY"), lit(name)]);
+            let value = self.call("parse_url", std::iter::once(url.clone()).chain(part).collect(), scope.schema)?;
+            Ok(Item { name: format!("c{position}"), expr: self.call("array", vec![value], scope.schema)? })
+        };
+        let lists = parts.iter().enumerate().map(list).collect::<Result<_>>()?;
         self.zip(lists, scope.schema)
     }
 }

@@ -79,7 +79,7 @@ impl Binder<'_> {
         let fetch = limit.map(|limit| self.count(limit, "LIMIT")).transpose()?.flatten();
         let skip = offset.map(|offset| self.count(offset, "OFFSET")).transpose()?.flatten();
         Ok(Bound {
-            plan: LogicalPlanBuilder::from(input.plan).limit(skip.unwrap_or(0), fetch)?.build()?,
+            plan: LogicalPlanBuilder::from(input.sorted_plan()).limit(skip.unwrap_or(0), fetch)?.build()?,
             ..input
         })
     }

@@ -4,9 +4,9 @@
 //! the result of a single reducer: `SORT BY` sorts all the rows, and rows with equal keys are
 //! together whatever `DISTRIBUTE BY` names.
 
-use std::sync::Arc;
 
-use datafusion::logical_expr::{Expr, LogicalPlan, Sort, SortExpr};
+
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use itertools::Itertools;
 use skep_sql::query::Arrangement;
 use sqlparser::ast::{self, OrderByKind, Spanned};
@@ -84,8 +84,7 @@ impl Binder<'_> {
         mut output: Output,
         inherited: Vec<SortExpr>,
     ) -> Result<Bound> {
-        let is_sorted = !output.order.is_empty();
-        if !is_sorted && !output.distinct {
+        if output.order.is_empty() && !output.distinct {
             output.order = inherited;
         }
         let input = self.settle(input, output.exprs().collect(), Host::Row)?;
@@ -106,10 +105,7 @@ impl Binder<'_> {
         };
         let ordering =
             order.iter().zip(exprs_of(&keys)).map(|(key, column)| key.with_expr(column)).collect_vec();
-        let plan = match is_sorted && !ordering.is_empty() {
-            true => LogicalPlan::Sort(Sort { expr: ordering.clone(), input: Arc::new(plan), fetch: None }),
-            false => plan,
-        };
+        
         let attributes =
             items.into_iter().zip(columns).map(|(item, column)| Attribute::new(item.name, column));
         Ok(Bound { plan, attributes: attributes.collect(), ordering })

@@ -2,13 +2,14 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, Operator, binary_expr, lit};
 use itertools::Itertools;
-use skep_functions::cast_expr;
+use skep_functions::{cast_expr, hive_bucket};
 use sqlparser::ast::{self, Ident, Spanned, TableSample, TableSampleKind, TableSampleUnit};
 
 use crate::binder::Binder;
 use crate::expr::{members_of, require_row_level};
+use crate::relation::Bucketing;
 use crate::scope::{Bound, Scope};
 use crate::{PlanError, Result};
 
@@ -17,7 +18,7 @@ impl Binder<'_> {
         &mut self,
         mut input: Bound,
         sample: Option<&TableSampleKind>,
-        bucketed_by: &[String],
+        bucketing: &Bucketing,
     ) -> Result<Bound> {
         let Some(TableSampleKind::AfterTableAlias(sample) | TableSampleKind::BeforeTableAlias(sample)) =
             sample
@@ -30,12 +31,12 @@ impl Binder<'_> {
                 return Err(PlanError::unsupported("OFFSET directly after TABLESAMPLE", offset.span()));
             }
             TableSample { bucket: Some(bucket), .. } => {
-                self.in_bucket(bucket, bucketed_by, sample, &scope)?
+                self.in_bucket(bucket, bucketing, sample, &scope)?
             }
             TableSample { quantity: Some(ast::TableSampleQuantity { value, unit, .. }), .. } => match unit {
                 Some(TableSampleUnit::Rows) => {
                     let rows = self.count(value, "TABLESAMPLE")?;
-                    input.plan = LogicalPlanBuilder::from(input.plan).limit(0, rows)?.build()?;
+                    input.plan = LogicalPlanBuilder::from(input.sorted_plan()).limit(0, rows)?.build()?;
                     return Ok(input);
                 }
                 Some(TableSampleUnit::Percent) => {
@@ -61,7 +62,7 @@ impl Binder<'_> {
     fn in_bucket(
         &mut self,
         bucket: &ast::TableSampleBucket,
-        bucketed_by: &[String],
+        bucketing: &Bucketing,
         sample: &TableSample,
         scope: &Scope,
     ) -> Result<Expr> {
@@ -74,7 +75,7 @@ impl Binder<'_> {
         };
         let keys: Vec<_> = match &bucket.on {
             Some(on) => self.exprs(members_of(on), scope)?,
-            None => bucketed_by.iter().map(|name| self.name(&[Ident::new(name)], scope)).try_collect()?,
+            None => bucketing.columns.iter().map(|name| self.name(&[Ident::new(name)], scope)).try_collect()?,
         };
         if keys.is_empty() || keys.iter().any(Expr::is_volatile) {
             return self.by_chance(1.0 / f64::from(total), sample, scope);
@@ -84,8 +85,8 @@ impl Binder<'_> {
             .iter()
             .cartesian_product(&keys)
             .try_for_each(|(on, key)| require_row_level(key, on, "TABLESAMPLE"))?;
-        let arguments = std::iter::once(lit(total)).chain(keys).collect();
-        Ok(self.call("hive_bucket", arguments, scope.schema)?.eq(lit(chosen - 1)))
+        let hash = binary_expr(hive_bucket(bucketing.version, keys), Operator::BitwiseAnd, lit(i32::MAX));
+Ok((hash % lit(total)).eq(lit(chosen - 1)))
     }
 
     fn by_chance(&mut self, fraction: f64, sample: &TableSample, scope: &Scope) -> Result<Expr> {

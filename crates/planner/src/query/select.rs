@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use datafusion::logical_expr::utils::find_window_exprs;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
-use sqlparser::ast::{self, Distinct, Spanned};
+use sqlparser::ast::{self, Distinct, GroupByExpr, Spanned};
 
 use super::output::Output;
 use crate::binder::Binder;
@@ -39,7 +39,8 @@ impl Binder<'_> {
         order_by: Option<&ast::OrderBy>,
         outer: Option<&Scope>,
     ) -> Result<Bound> {
-        let scope = Scope { windows: &select.named_window, ..Scope::of(&input, outer) };
+        let has_group_by = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+let scope = Scope { windows: &select.named_window, has_group_by, ..Scope::of(&input, outer) };
         let list = self.select_list(select, &scope)?;
         let scope = Scope { items: &list.items, schema: &list.schema, ..scope };
         let grouping = self.grouping(&select.group_by, &scope)?;
@@ -75,14 +76,15 @@ impl Binder<'_> {
         if let Some(having) = having {
             plan = self.filter(plan, having)?;
         }
-        plan = self.windows(plan, later)?;
+        let keeps_order = !is_grouped && !later.iter().any(|expr| contains(expr, &is_window));
+plan = self.windows(plan, later)?;
         if let Some(qualify) = qualify {
             plan = self.filter(plan, qualify)?;
         }
         for generator in generators {
             plan = self.generate(plan, generator)?;
         }
-        self.output(plan, output, if is_grouped { Vec::new() } else { input.ordering })
+        self.output(plan, output, if keeps_order { input.ordering } else { Vec::new() })
     }
 
     /// Computes the window functions in `exprs`, one node for each way of sorting the rows.

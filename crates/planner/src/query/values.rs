@@ -12,9 +12,9 @@ use sqlparser::ast;
 use super::from::one_row;
 use super::set_operation::common_types;
 use crate::binder::Binder;
-use crate::expr::deferred::is_deferred;
+
 use crate::expr::require_row_level;
-use crate::nodes::contains;
+
 use crate::scope::{Attribute, Bound, Scope};
 use crate::subquery::Host;
 use crate::{PlanError, Result};
@@ -81,7 +81,6 @@ impl Binder<'_> {
             });
         }
         let cell = cast_expr(cell, to, &DFSchema::empty())?;
-        let constant = if contains(&cell, &is_deferred) { None } else { self.constant(cell.clone())? };
-        Ok(constant.map_or(cell, lit))
+        Ok(self.constant(cell.clone())?.map_or(cell, lit))
     }
 }

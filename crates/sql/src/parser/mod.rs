@@ -16,6 +16,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use self::clauses::table_name;
+use crate::HiveType;
 use crate::ast::*;
 use crate::error::{Result, SqlError};
 use crate::query::{self, HiveQl};
@@ -37,6 +38,11 @@ pub fn parse_query(text: &str) -> Result<Query> {
 /// Parses a schema as functions such as `from_json` take it: `a INT, b ARRAY<STRING>`.
 pub fn parse_columns(text: &str) -> Result<Vec<ColumnDefinition>> {
     read_all(text, |parser| clauses::separated(parser, clauses::column))
+}
+
+/// Parses a type as SQL writes it, which is freer than the metastore's spelling: `STRUCT<a INT>`.
+pub fn parse_type(text: &str) -> Result<HiveType> {
+    read_all(text, |parser| Ok(parser.hive_type()?))
 }
 
 fn read_all<T>(text: &str, read: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::HiveType;
+
 use crate::query::Arrangement;
 
 fn ddl(text: &str) -> Ddl {
