@@ -83,9 +83,15 @@ impl<'a> Binder<'a> {
         if let Expr::Literal(value, _) = expr {
             return Ok(Some(value));
         }
-        let varies = |part: &Expr| is_aggregate(part) || is_window(part) || is_deferred(part) || matches!(part, Expr::Column(_) | Expr::OuterReferenceColumn(..));
-let is_free_variable = contains(&expr, &|part| matches!(part, Expr::LambdaVariable(_))) && !contains(&expr, &|part| matches!(part, Expr::Lambda(_)));
-if is_free_variable || contains(&expr, &varies) {
+        let varies = |part: &Expr| {
+            is_aggregate(part)
+                || is_window(part)
+                || is_deferred(part)
+                || matches!(part, Expr::Column(_) | Expr::OuterReferenceColumn(..))
+        };
+        let is_free_variable = contains(&expr, &|part| matches!(part, Expr::LambdaVariable(_)))
+            && !contains(&expr, &|part| matches!(part, Expr::Lambda(_)));
+        if is_free_variable || contains(&expr, &varies) {
             return Ok(None);
         }
         let context = SimplifyContext::builder()

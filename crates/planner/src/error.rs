@@ -25,6 +25,8 @@ pub enum PlanError {
     Invalid { message: String, place: Place },
     #[error("{feature} is not supported{place}")]
     Unsupported { feature: String, place: Place },
+    #[error("{0}")]
+    TooLarge(String),
     #[error("The statement has {expected} parameter(s), but {given} value(s) were given")]
     ParameterCount { expected: usize, given: usize },
     #[error(transparent)]
@@ -70,6 +72,7 @@ impl PlanError {
             Self::AmbiguousColumn { .. } => ("AMBIGUOUS_REFERENCE", "42704"),
             Self::NotGrouped { .. } => ("MISSING_AGGREGATION", "42803"),
             Self::Unsupported { .. } => ("UNSUPPORTED_FEATURE", "0A000"),
+            Self::TooLarge(_) => ("LIMIT_EXCEEDED", "54001"),
             Self::ParameterCount { .. } => ("UNBOUND_SQL_PARAMETER", "42P02"),
             Self::Sql(error) => ("PARSE_SYNTAX_ERROR", error.sqlstate()),
             Self::Invalid { .. } | Self::DataFusion(_) => ("ANALYSIS_ERROR", "42000"),

@@ -71,5 +71,22 @@ pub fn plan_query(
 ) -> Result<Planned> {
     let mut binder = Binder::new(state, relations, options);
     let plan = binder.query(&query.0, None)?.into_result()?;
+    require_shallow(&plan)?;
     Ok(Planned { plan, parameters: binder.parameter_types()?, columns_read: binder.columns_read })
+}
+
+/// DataFusion recurses along a plan. Each subquery, window or generator in a list adds a level,
+/// which the parser's limits do not see.
+fn require_shallow(plan: &LogicalPlan) -> Result<()> {
+    const MAX_DEPTH: usize = 600;
+    let mut level = vec![plan];
+    for _ in 0..MAX_DEPTH {
+        level = level.into_iter().flat_map(LogicalPlan::inputs).collect();
+    }
+    match level.is_empty() {
+        true => Ok(()),
+        false => {
+            Err(PlanError::TooLarge("The query is too large to plan; store a step in a table".to_owned()))
+        }
+    }
 }

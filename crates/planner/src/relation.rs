@@ -48,15 +48,15 @@ impl Relation {
 
     /// Names the columns of `CLUSTERED BY`, which `TABLESAMPLE (BUCKET ..)` hashes unless it names its own.
     pub fn with_buckets(mut self, columns: Vec<String>) -> Self {
-self.bucketing.columns = columns;
-self
-}
+        self.bucketing.columns = columns;
+        self
+    }
 
-/// The table's `bucketing_version`, which chooses the hash. It is 2 unless this says otherwise.
-pub fn with_bucketing_version(mut self, version: i32) -> Self {
-self.bucketing.version = version;
-self
-}
+    /// The table's `bucketing_version`, which chooses the hash. It is 2 unless this says otherwise.
+    pub fn with_bucketing_version(mut self, version: i32) -> Self {
+        self.bucketing.version = version;
+        self
+    }
 
     fn new(database: Option<&str>, source: Source) -> Self {
         Self { database: database.map(str::to_owned), source, bucketing: Bucketing::default() }

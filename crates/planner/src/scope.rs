@@ -9,6 +9,8 @@ use itertools::Itertools;
 use skep_sql::TableName;
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
+use sqlparser::tokenizer::Span;
+
 use crate::{PlanError, Result, nodes};
 
 /// A plan, and the columns that SQL sees in it. The plan may carry more, in any order.
@@ -88,7 +90,11 @@ impl Bound {
         match &self.plan {
             plan if self.ordering.is_empty() || is_sorted(plan) => plan.clone(),
             LogicalPlan::Limit(limit) if is_sorted(&limit.input) => self.plan.clone(),
-            plan => LogicalPlan::Sort(Sort { expr: self.ordering.clone(), input: Arc::new(plan.clone()), fetch: None }),
+            plan => LogicalPlan::Sort(Sort {
+                expr: self.ordering.clone(),
+                input: Arc::new(plan.clone()),
+                fetch: None,
+            }),
         }
     }
 
@@ -126,7 +132,7 @@ pub(crate) struct Scope<'a> {
     pub schema: &'a DFSchema,
     pub ordering: &'a [SortExpr],
     pub has_group_by: bool,
- pub items: &'a [Item],
+    pub items: &'a [Item],
     pub prefer: Prefer<'a>,
     /// The parameters of the enclosing lambdas, the innermost last.
     pub variables: &'a [FieldRef],
@@ -150,7 +156,8 @@ impl<'a> Scope<'a> {
         Self {
             attributes: &[],
             schema,
-            ordering: &[], has_group_by: false,
+            ordering: &[],
+            has_group_by: false,
             items: &[],
             prefer,
             variables: &[],
@@ -174,6 +181,16 @@ impl<'a> Scope<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Hive calls a subquery's column `_c2` if it is the third and has no name of its own.
+    pub fn unnamed(&self, parts: &[Ident]) -> Option<&'a Attribute> {
+        let (name, prefix) = parts.split_last()?;
+        let position = name.value.strip_prefix("_c")?.parse().ok()?;
+        let columns = self.attributes.iter().filter(|attribute| attribute.is_under(prefix)).collect_vec();
+        let is_one_table = columns.iter().map(|attribute| &attribute.qualifier).all_equal();
+        let is_expression = |attribute: &&Attribute| attribute.name.contains(['(', '[', ' ']);
+        columns.into_iter().nth(position).filter(|attribute| is_one_table && is_expression(attribute))
     }
 
     pub fn item(&self, name: &Ident) -> Result<Option<&'a Item>> {
@@ -215,8 +232,8 @@ pub(crate) fn dotted(parts: &[Ident]) -> String {
     parts.iter().map(|part| &part.value).join(".")
 }
 
-pub(crate) fn span_of(parts: &[Ident]) -> sqlparser::tokenizer::Span {
-    sqlparser::tokenizer::Span::union_iter(parts.iter().map(|part| part.span))
+pub(crate) fn span_of(parts: &[Ident]) -> Span {
+    Span::union_iter(parts.iter().map(|part| part.span))
 }
 
 fn ambiguous(parts: &[Ident], candidates: impl Iterator<Item = String>) -> PlanError {

@@ -35,6 +35,9 @@ impl Binder<'_> {
         let (value, fields) = match (self.local(parts, scope)?, parts) {
             (Some(found), _) => found,
             (None, _) if let Some(found) = self.enclosing(parts, scope)? => found,
+            (None, _) if let Some(attribute) = scope.unnamed(parts) => {
+                return Ok(Expr::Column(self.read(attribute)));
+            }
             (None, [name]) => return self.bare_function(name, scope)?.ok_or_else(|| scope.unknown(parts)),
             (None, _) => return Err(scope.unknown(parts)),
         };
@@ -64,7 +67,7 @@ impl Binder<'_> {
             && let Some(item) = scope.item(first)?
             && (rest.is_empty() || item.expr.get_type(scope.schema)?.is_nested())
         {
-            return Ok(Some((expand(item, first.span)?, rest)));
+            return Ok(Some((expand(item)?, rest)));
         }
         Ok(attribute?.map(|(attribute, fields)| (Expr::Column(self.read(attribute)), fields)))
     }
@@ -138,7 +141,7 @@ pub(crate) fn parts_of(name: &ObjectName) -> Vec<Ident> {
     name.0.iter().filter_map(|part| part.as_ident()).cloned().collect()
 }
 
-fn expand(item: &Item, span: Span) -> Result<Expr> {
+fn expand(item: &Item) -> Result<Expr> {
     let mut nodes = 0;
     item.expr.apply(|_| {
         nodes += 1;
@@ -147,7 +150,7 @@ fn expand(item: &Item, span: Span) -> Result<Expr> {
     if nodes > MAX_ALIAS_NODES {
         let message =
             format!("`{}` is too large an expression to use by name; compute it in a subquery", item.name);
-        return Err(PlanError::invalid(message, span));
+        return Err(PlanError::TooLarge(message));
     }
     Ok(item.expr.clone())
 }

@@ -29,7 +29,20 @@ const TAKE_A_UNIT: [&str; 7] =
     ["timestampadd", "timestampdiff", "timediff", "dateadd", "datediff", "date_add", "date_diff"];
 
 /// The type of their result depends on the value of an argument, which they must see as a literal.
-const TYPED_BY_CONSTANTS: [&str; 12] = ["round", "bround", "floor", "ceil", "ceiling", "trunc", "date_part", "named_struct", "from_json", "from_csv", "to_number", "try_to_number"];
+const TYPED_BY_CONSTANTS: [&str; 12] = [
+    "round",
+    "bround",
+    "floor",
+    "ceil",
+    "ceiling",
+    "trunc",
+    "date_part",
+    "named_struct",
+    "from_json",
+    "from_csv",
+    "to_number",
+    "try_to_number",
+];
 
 /// Aggregates whose result follows the order of a sorted subquery, as scripts for Hive rely on.
 pub(super) const KEEP_ORDER: [&str; 9] = [

@@ -29,11 +29,16 @@ impl Binder<'_> {
             Some(frame) => self.frame(frame, call.span)?,
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
         };
-        let follows_rows = matches!(call.name.as_str(), "row_number" | "lag" | "lead") || KEEP_ORDER.contains(&call.name.as_str());
-if follows_rows && order_by.is_empty() && window_frame.units == WindowFrameUnits::Rows && !scope.has_group_by {
-    order_by = scope.ordering.to_vec();
-}
-window_frame.regularize_order_bys(&mut order_by)?;
+        let follows_rows = matches!(call.name.as_str(), "row_number" | "lag" | "lead")
+            || KEEP_ORDER.contains(&call.name.as_str());
+        if follows_rows
+            && order_by.is_empty()
+            && window_frame.units == WindowFrameUnits::Rows
+            && !scope.has_group_by
+        {
+            order_by = scope.ordering.to_vec();
+        }
+        window_frame.regularize_order_bys(&mut order_by)?;
         let mut partition_by = self.exprs(&spec.partition_by, scope)?;
         partition_by.retain(|key| key.as_literal().is_none());
         let (args, filter) = (self.arguments(call, scope)?, self.call_filter(call, scope)?);

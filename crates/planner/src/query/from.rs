@@ -110,8 +110,9 @@ impl Binder<'_> {
             Ok(TreeNodeRecursion::Continue)
         })?;
         if self.nodes_reused > MAX_NODES_REUSED {
-            let message = "The statement is too large once its views and WITH clauses are expanded; store a step in a table";
-            return Err(PlanError::invalid(message, name.span()));
+            return Err(PlanError::TooLarge(format!(
+                "The statement is too large with {name} expanded; store a step in a table"
+            )));
         }
         let sort_keys = bound.ordering.iter().filter_map(|key| key.expr.try_as_col().cloned());
         let columns = bound.columns().into_iter().chain(sort_keys).unique().collect_vec();

@@ -123,7 +123,7 @@ impl Binder<'_> {
         let generator = match name {
             "stack" => self.stack(call, scope),
             "json_tuple" => self.json_tuple(call, scope),
-"parse_url_tuple" => self.url_tuple(call, scope),
+            "parse_url_tuple" => self.url_tuple(call, scope),
             _ => self.explode(name, call, scope),
         };
         Ok(Generator { outer, ..generator.map_err(|error| error.at(|| call.span))? })
@@ -156,7 +156,9 @@ impl Binder<'_> {
         let data_type = types::canonical(&value.get_type(scope.schema)?);
         let item = |name: &str, expr| Item { name: name.to_owned(), expr };
         let mut lists = match (&data_type, name) {
-            (DataType::List(element), "inline") if let DataType::Struct(fields) = element.data_type() => return self.inline(value, fields, scope),
+            (DataType::List(element), "inline") if let DataType::Struct(fields) = element.data_type() => {
+                return self.inline(value, fields, scope);
+            }
             (DataType::List(_), "explode" | "posexplode") => {
                 vec![item("col", cast_expr(value, &data_type, scope.schema)?)]
             }
@@ -218,7 +220,9 @@ impl Binder<'_> {
     fn json_tuple(&mut self, call: &Call, scope: &Scope) -> Result<Generator> {
         let row = self.arguments(call, scope)?;
         let row = self.call("json_fields", row, scope.schema)?;
-        let DataType::Struct(fields) = row.get_type(scope.schema)? else { return Err(call.refuse("these arguments")) };
+        let DataType::Struct(fields) = row.get_type(scope.schema)? else {
+            return Err(call.refuse("these arguments"));
+        };
         self.inline(self.call("array", vec![row], scope.schema)?, &fields, scope)
     }
 
@@ -231,7 +235,8 @@ impl Binder<'_> {
         let list = |(position, part): (usize, &Expr)| {
             let parameter = part.as_literal().and_then(|part| part.try_as_str()??.strip_prefix("QUERY:"));
             let part = parameter.map_or_else(|| vec![part.clone()], |name| vec![lit("QUERY"), lit(name)]);
-            let value = self.call("parse_url", std::iter::once(url.clone()).chain(part).collect(), scope.schema)?;
+            let value =
+                self.call("parse_url", std::iter::once(url.clone()).chain(part).collect(), scope.schema)?;
             Ok(Item { name: format!("c{position}"), expr: self.call("array", vec![value], scope.schema)? })
         };
         let lists = parts.iter().enumerate().map(list).collect::<Result<_>>()?;

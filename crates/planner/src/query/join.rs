@@ -19,8 +19,17 @@ use crate::scope::{Attribute, Bound, Scope, same_name};
 use crate::subquery::{Correlation, Host};
 use crate::{PlanError, Result};
 
+/// The parser limits the joins that are written with JOIN.
+const MAX_TABLES: usize = 250;
+
 impl Binder<'_> {
     pub(super) fn from(&mut self, tables: &[TableWithJoins], outer: Option<&Scope>) -> Result<Bound> {
+        if tables.len() > MAX_TABLES {
+            return Err(PlanError::TooLarge(format!(
+                "FROM is too large with {} tables; the limit is {MAX_TABLES}",
+                tables.len()
+            )));
+        }
         let mut joined = None;
         for TableWithJoins { relation, joins } in tables {
             let mut left = match joined {

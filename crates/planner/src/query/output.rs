@@ -4,8 +4,6 @@
 //! the result of a single reducer: `SORT BY` sorts all the rows, and rows with equal keys are
 //! together whatever `DISTRIBUTE BY` names.
 
-
-
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use itertools::Itertools;
 use skep_sql::query::Arrangement;
@@ -105,7 +103,7 @@ impl Binder<'_> {
         };
         let ordering =
             order.iter().zip(exprs_of(&keys)).map(|(key, column)| key.with_expr(column)).collect_vec();
-        
+
         let attributes =
             items.into_iter().zip(columns).map(|(item, column)| Attribute::new(item.name, column));
         Ok(Bound { plan, attributes: attributes.collect(), ordering })

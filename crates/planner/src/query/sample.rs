@@ -30,9 +30,7 @@ impl Binder<'_> {
             TableSample { offset: Some(offset), .. } => {
                 return Err(PlanError::unsupported("OFFSET directly after TABLESAMPLE", offset.span()));
             }
-            TableSample { bucket: Some(bucket), .. } => {
-                self.in_bucket(bucket, bucketing, sample, &scope)?
-            }
+            TableSample { bucket: Some(bucket), .. } => self.in_bucket(bucket, bucketing, sample, &scope)?,
             TableSample { quantity: Some(ast::TableSampleQuantity { value, unit, .. }), .. } => match unit {
                 Some(TableSampleUnit::Rows) => {
                     let rows = self.count(value, "TABLESAMPLE")?;
@@ -75,7 +73,9 @@ impl Binder<'_> {
         };
         let keys: Vec<_> = match &bucket.on {
             Some(on) => self.exprs(members_of(on), scope)?,
-            None => bucketing.columns.iter().map(|name| self.name(&[Ident::new(name)], scope)).try_collect()?,
+            None => {
+                bucketing.columns.iter().map(|name| self.name(&[Ident::new(name)], scope)).try_collect()?
+            }
         };
         if keys.is_empty() || keys.iter().any(Expr::is_volatile) {
             return self.by_chance(1.0 / f64::from(total), sample, scope);
@@ -86,7 +86,7 @@ impl Binder<'_> {
             .cartesian_product(&keys)
             .try_for_each(|(on, key)| require_row_level(key, on, "TABLESAMPLE"))?;
         let hash = binary_expr(hive_bucket(bucketing.version, keys), Operator::BitwiseAnd, lit(i32::MAX));
-Ok((hash % lit(total)).eq(lit(chosen - 1)))
+        Ok((hash % lit(total)).eq(lit(chosen - 1)))
     }
 
     fn by_chance(&mut self, fraction: f64, sample: &TableSample, scope: &Scope) -> Result<Expr> {

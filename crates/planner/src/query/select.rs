@@ -40,7 +40,7 @@ impl Binder<'_> {
         outer: Option<&Scope>,
     ) -> Result<Bound> {
         let has_group_by = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-let scope = Scope { windows: &select.named_window, has_group_by, ..Scope::of(&input, outer) };
+        let scope = Scope { windows: &select.named_window, has_group_by, ..Scope::of(&input, outer) };
         let list = self.select_list(select, &scope)?;
         let scope = Scope { items: &list.items, schema: &list.schema, ..scope };
         let grouping = self.grouping(&select.group_by, &scope)?;
@@ -77,7 +77,7 @@ let scope = Scope { windows: &select.named_window, has_group_by, ..Scope::of(&in
             plan = self.filter(plan, having)?;
         }
         let keeps_order = !is_grouped && !later.iter().any(|expr| contains(expr, &is_window));
-plan = self.windows(plan, later)?;
+        plan = self.windows(plan, later)?;
         if let Some(qualify) = qualify {
             plan = self.filter(plan, qualify)?;
         }
