@@ -25,6 +25,8 @@ pub struct Database {
     pub comment: Option<String>,
     /// The URL under which new tables get their directories.
     pub location: String,
+    /// Whether that directory was empty when it became the database's, and so goes with it.
+    pub owns_directory: bool,
     pub owner: Option<Principal>,
     pub properties: Properties,
 }
@@ -142,6 +144,10 @@ pub struct View {
     pub database: String,
     /// The user who wrote the query, and whose privileges it lends to its readers.
     pub definer: String,
+    /// The query's own names for the view's columns, as they were then.
+    pub query_columns: Vec<String>,
+    /// The temporary views that the query names. Only a temporary view has any.
+    pub temporary_views: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::access::{Access, AccessConfig, AuditLog};
+use crate::commands::ddl::TemporaryTables;
 use crate::planning::Planners;
 use crate::{
     Error, Operation, OperationId, Result, Session, SessionId, SessionRequest, Settings, commands, metrics,
@@ -41,6 +42,7 @@ pub struct Engine {
     planners: Planners,
     catalog: Arc<dyn Catalog>,
     warehouse: Arc<Warehouse>,
+    temporary_tables: TemporaryTables,
     access: Access,
     sessions: Mutex<HashMap<SessionId, Arc<Session>>>,
     operations: Mutex<HashMap<OperationId, Arc<Operation>>>,
@@ -50,12 +52,14 @@ pub struct Engine {
 impl Engine {
     pub async fn start(config: EngineConfig) -> Result<Arc<Self>> {
         metrics::init();
+        config.compute.spawn(TemporaryTables::sweep(Arc::clone(&config.warehouse)));
         Ok(Arc::new(Self {
             compute: config.compute,
             default_settings: config.settings,
             planners: Planners::new(config.runtime, config.cluster, Arc::clone(&config.warehouse)),
             catalog: config.metadata.catalog,
             warehouse: config.warehouse,
+            temporary_tables: TemporaryTables::default(),
             access: Access::new(config.access, config.metadata.grants)?,
             sessions: Mutex::default(),
             operations: Mutex::default(),
@@ -158,6 +162,10 @@ impl Engine {
         &self.catalog
     }
 
+    pub(crate) fn temporary_tables(&self) -> &TemporaryTables {
+        &self.temporary_tables
+    }
+
     pub(crate) fn warehouse(&self) -> &Arc<Warehouse> {
         &self.warehouse
     }
@@ -171,8 +179,10 @@ impl Engine {
     }
 
     pub(crate) fn forget_session(&self, session: &Session) {
-        if self.sessions.lock().remove(&session.id()).is_some() {
-            metrics::count_sessions(session.protocol(), -1);
+        let Some(session) = self.sessions.lock().remove(&session.id()) else { return };
+        metrics::count_sessions(session.protocol(), -1);
+        if !session.catalog().temporaries().is_empty() {
+            self.spawn(TemporaryTables::drop_all(session));
         }
     }
 }

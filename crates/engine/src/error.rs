@@ -6,6 +6,7 @@ use std::time::Duration;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
+use skep_planner::PlanError;
 use skep_sql::SqlError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,6 +31,9 @@ pub enum Error {
     /// A statement or request that is well formed but cannot be right.
     #[error("{0}")]
     Invalid(String),
+    /// The same, where Spark has a name for the mistake.
+    #[error("{1}")]
+    Classified(ErrorClass, String),
     #[error("{0}")]
     AccessDenied(String),
     #[error("{0}")]
@@ -51,6 +55,16 @@ pub enum Error {
     /// The failure of an operation, as each of its readers sees it.
     #[error(transparent)]
     Shared(#[from] Arc<Error>),
+}
+
+impl From<PlanError> for Error {
+    fn from(error: PlanError) -> Self {
+        match error {
+            PlanError::Sql(error) => Self::Sql(error),
+            PlanError::DataFusion(error) => Self::DataFusion(error),
+            _ => Self::Classified(ErrorClass { name: error.class(), sqlstate: error.sqlstate() }, error.to_string()),
+        }
+    }
 }
 
 impl From<ArrowError> for Error {
@@ -139,6 +153,7 @@ impl Error {
             Self::AuditLog { .. } => ErrorClass::IO_ERROR,
             Self::Unsupported(_) => ErrorClass::UNSUPPORTED_FEATURE,
             Self::Invalid(_) => ErrorClass::ANALYSIS_ERROR,
+            Self::Classified(class, _) => *class,
             Self::AccessDenied(_) => ErrorClass::INSUFFICIENT_PERMISSIONS,
             Self::LimitExceeded(_) => ErrorClass::LIMIT_EXCEEDED,
             Self::Cancelled => ErrorClass::OPERATION_CANCELED,
@@ -152,6 +167,11 @@ impl Error {
 
     pub fn sqlstate(&self) -> &'static str {
         self.class().sqlstate
+    }
+
+    pub(crate) fn no_column(table: &skep_catalog::Table, name: &str) -> Self {
+        let text = format!("{} has no column {name}. DESCRIBE lists its columns", table.id.name);
+        Self::Classified(ErrorClass::UNRESOLVED_COLUMN, text)
     }
 
     /// The one line that a client shows: `[CLASS] cause and fix. SQLSTATE: code`.

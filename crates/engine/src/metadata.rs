@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use skep_catalog::{Table, TableKind, TableSummary};
+use skep_functions::FunctionHelp;
 use skep_sql::HiveType;
 
 use crate::context::Context;
@@ -59,14 +60,18 @@ impl Session {
     }
 
     pub fn functions(&self, pattern: Option<&str>) -> Vec<FunctionInfo> {
-        functions(&Pattern::like(pattern))
+        let functions = functions(&Pattern::like(pattern)).into_iter();
+        functions.map(|help| FunctionInfo { description: usage(&help), name: help.name }).collect()
     }
 }
 
 /// The built-in functions that match, sorted by name.
-pub(crate) fn functions(pattern: &Pattern) -> Vec<FunctionInfo> {
-    let _ = pattern;
-    Vec::new()
+pub(crate) fn functions(pattern: &Pattern) -> Vec<FunctionHelp> {
+    skep_functions::catalogue().into_iter().filter(|function| pattern.matches(&function.name)).collect()
+}
+
+pub(crate) fn usage(function: &FunctionHelp) -> String {
+    format!("{} - {}", function.usage, function.description)
 }
 
 async fn list_tables(context: &Context, filter: TableFilter<'_>) -> Result<Vec<TableInfo>> {

@@ -5,11 +5,9 @@ use skep_catalog::{Action, Securable};
 use skep_storage::{Entry, Location};
 
 use super::{Need, Privilege};
+use crate::commands::ddl::TemporaryTables;
 use crate::context::Context;
 use crate::{Error, Result};
-
-/// The directory in the warehouse that holds every session's temporary tables.
-const TEMPORARY_TABLES: &str = "_temporary_tables";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PathUse {
@@ -79,7 +77,7 @@ impl Context {
         if self.rights().await?.is_admin() {
             return Ok(());
         }
-        let temporaries = self.temporary_tables_directory()?;
+        let temporaries = TemporaryTables::root(self.warehouse())?;
         if temporaries.contains(location) || location.contains(&temporaries) {
             return Err(Error::AccessDenied(format!(
                 "Permission denied: {location} is or holds the directory of temporary tables. Use another path"
@@ -98,10 +96,6 @@ impl Context {
             }
         }
         Ok(())
-    }
-
-    pub(crate) fn temporary_tables_directory(&self) -> Result<Location> {
-        Ok(self.warehouse().location().join(TEMPORARY_TABLES)?)
     }
 
     async fn require_uri(&self, location: &Location, usage: PathUse) -> Result<()> {

@@ -1,8 +1,11 @@
 //! A command for each kind of statement.
 
+pub(crate) mod ddl;
 mod grant;
 mod output;
+mod query;
 mod set;
+mod show;
 
 use skep_sql::Statement;
 
@@ -16,6 +19,12 @@ pub(crate) async fn execute(context: &Context, request: &Request) -> Result<Outp
         Statement::Set(statement) => set::set(context, statement),
         Statement::Reset(keys) => Ok(set::reset(context, &keys)),
         Statement::Use(name) => use_database(context, &name).await.map(|()| Output::DONE),
+        Statement::Query(statement) => {
+            let plan = query::plan(context, &statement, &request.parameters).await?;
+            Ok(Output::Rows(context.stream(&plan).await?))
+        }
+        Statement::Ddl(statement) => Box::pin(ddl::execute(context, *statement, &request.parameters)).await,
+        Statement::Show(statement) => Box::pin(show::execute(context, statement)).await,
         Statement::Grant(statement) => grant::execute(context, statement).await,
         _ => Err(Error::Unsupported("This kind of statement is not supported".to_owned())),
     }

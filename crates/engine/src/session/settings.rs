@@ -65,6 +65,34 @@ pub(crate) const STRICT_INSERT: Setting = Setting {
     values: Values::Boolean,
     meaning: "Whether an INSERT is refused if a number does not fit its column or a value would split a row",
 };
+pub(crate) const REGEX_COLUMNS: Setting = Setting {
+    key: "spark.sql.parser.quotedRegexColumnNames",
+    aliases: &[],
+    default: "false",
+    values: Values::Boolean,
+    meaning: "Whether a name in backticks in a select list is a regular expression over column names",
+};
+pub(crate) const DEFAULT_FILE_FORMAT: Setting = Setting {
+    key: "hive.default.fileformat",
+    aliases: &[],
+    default: "TextFile",
+    values: Values::OneOf(&["TextFile", "SequenceFile", "ORC", "Parquet", "Avro"]),
+    meaning: "The format of a new table whose statement names none",
+};
+pub(crate) const IGNORE_MISSING_PARTITIONS: Setting = Setting {
+    key: "hive.exec.drop.ignorenonexistent",
+    aliases: &[],
+    default: "true",
+    values: Values::Boolean,
+    meaning: "Whether DROP PARTITION without IF EXISTS succeeds when no partition matches",
+};
+pub(crate) const SHOW_LAYOUT: Setting = Setting {
+    key: "skep.show.layout",
+    aliases: &[],
+    default: "spark",
+    values: Values::OneOf(&["spark", "hive"]),
+    meaning: "Whose columns SHOW TABLES and its kin return. PyHive's SQLAlchemy dialect needs hive",
+};
 
 /// A setting whose other values would change results in a way that skep does not offer.
 const fn fixed(key: &'static str, values: &'static [&'static str]) -> Setting {
@@ -78,12 +106,15 @@ pub(crate) const KNOWN: &[Setting] = &[
     SUBSTITUTE,
     SCAN_TASK_BYTES,
     STRICT_INSERT,
+    REGEX_COLUMNS,
+    DEFAULT_FILE_FORMAT,
+    IGNORE_MISSING_PARTITIONS,
+    SHOW_LAYOUT,
     fixed("hive.support.quoted.identifiers", &["column"]),
     fixed("spark.sql.ansi.enabled", &["false"]),
     fixed("spark.sql.caseSensitive", &["false"]),
     fixed("spark.sql.decimalOperations.allowPrecisionLoss", &["true"]),
     fixed("spark.sql.parser.escapedStringLiterals", &["false"]),
-    fixed("spark.sql.parser.quotedRegexColumnNames", &["false"]),
 ];
 
 const SECRET_WORDS: &[&str] = &["secret", "password", "token", "credential", "access.key", "account.key"];
