@@ -62,7 +62,10 @@ impl From<PlanError> for Error {
         match error {
             PlanError::Sql(error) => Self::Sql(error),
             PlanError::DataFusion(error) => Self::DataFusion(error),
-            _ => Self::Classified(ErrorClass { name: error.class(), sqlstate: error.sqlstate() }, error.to_string()),
+            _ => Self::Classified(
+                ErrorClass { name: error.class(), sqlstate: error.sqlstate() },
+                error.to_string(),
+            ),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A command for each kind of statement.
 
 pub(crate) mod ddl;
+pub(crate) mod dml;
 mod grant;
 mod output;
 mod query;
@@ -24,6 +25,7 @@ pub(crate) async fn execute(context: &Context, request: &Request) -> Result<Outp
             Ok(Output::Rows(context.stream(&plan).await?))
         }
         Statement::Ddl(statement) => Box::pin(ddl::execute(context, *statement, &request.parameters)).await,
+        Statement::Dml(statement) => Box::pin(dml::execute(context, *statement, &request.parameters)).await,
         Statement::Show(statement) => Box::pin(show::execute(context, statement)).await,
         Statement::Grant(statement) => grant::execute(context, statement).await,
         _ => Err(Error::Unsupported("This kind of statement is not supported".to_owned())),

@@ -22,7 +22,11 @@ const MAX_VIEW_DEPTH: usize = 32;
 const MAX_VIEW_EXPANSIONS: usize = 2_000;
 const SELECT: Need = Need::Action(Action::Select);
 
-pub(crate) async fn plan(context: &Context, query: &Query, parameters: &[ScalarValue]) -> Result<LogicalPlan> {
+pub(crate) async fn plan(
+    context: &Context,
+    query: &Query,
+    parameters: &[ScalarValue],
+) -> Result<LogicalPlan> {
     Ok(Resolver::new(context).plan(query, None, Some(parameters)).await?.plan)
 }
 
@@ -34,7 +38,9 @@ pub(crate) async fn describe(context: &Context, query: &Query) -> Result<Planned
 /// The columns of a plan's result, as the catalog would keep them.
 pub(crate) fn columns(plan: &LogicalPlan) -> Vec<Column> {
     let fields = plan.schema().fields().iter();
-    fields.map(|field| Column::new(field.name().to_lowercase(), types::from_field(field).to_string())).collect()
+    fields
+        .map(|field| Column::new(field.name().to_lowercase(), types::from_field(field).to_string()))
+        .collect()
 }
 
 /// What the catalog is to keep for `view`, and the columns of its query.
@@ -47,7 +53,9 @@ pub(super) async fn define_view(
     for name in skep_planner::table_references(&query) {
         match context.catalog().temporary(&context.resolve(&name)) {
             Some(_) if !view.temporary => {
-                return Err(Error::Invalid(format!("{name} is temporary, so only a temporary view can use it")));
+                return Err(Error::Invalid(format!(
+                    "{name} is temporary, so only a temporary view can use it"
+                )));
             }
             Some(used) if used.is_view() => temporary_views.push(used.id.name),
             _ => {}
@@ -102,8 +110,12 @@ impl<'a> Resolver<'a> {
             relations.insert(name, self.relation(table).await?);
         }
         let regex_columns = context.settings().is(&REGEX_COLUMNS, "true");
-        let planned =
-            skep_planner::plan_query(context.state()?, query, &relations, Options { parameters, regex_columns })?;
+        let planned = skep_planner::plan_query(
+            context.state()?,
+            query,
+            &relations,
+            Options { parameters, regex_columns },
+        )?;
         for (name, id, readable) in restricted {
             for column in planned.columns_read.get(&name).into_iter().flatten() {
                 let object = Securable::Column(id.clone(), column.clone());
@@ -135,7 +147,11 @@ impl<'a> Resolver<'a> {
     }
 
     /// `None` if the whole table may be read. It is an error if no column may.
-    async fn readable_columns(&self, table: &Table, lender: Option<&Rights>) -> Result<Option<BTreeSet<String>>> {
+    async fn readable_columns(
+        &self,
+        table: &Table,
+        lender: Option<&Rights>,
+    ) -> Result<Option<BTreeSet<String>>> {
         let (context, object) = (self.context, Securable::Table(table.id.clone()));
         context.note(SELECT, &object);
         if context.may_read(&object, table, lender).await? {
@@ -143,7 +159,10 @@ impl<'a> Resolver<'a> {
         }
         let mut readable = BTreeSet::new();
         for column in table.columns() {
-            if context.may_read(&Securable::Column(table.id.clone(), column.name.clone()), table, lender).await? {
+            if context
+                .may_read(&Securable::Column(table.id.clone(), column.name.clone()), table, lender)
+                .await?
+            {
                 readable.insert(column.name.clone());
             }
         }
@@ -156,7 +175,8 @@ impl<'a> Resolver<'a> {
         if let Some(view) = &table.view {
             return Ok(Relation::view(database, self.expand(&table, view).await?));
         }
-        let buckets = table.storage.buckets.as_ref().map(|buckets| buckets.columns.clone()).unwrap_or_default();
+        let buckets =
+            table.storage.buckets.as_ref().map(|buckets| buckets.columns.clone()).unwrap_or_default();
         Ok(Relation::table(database, tables::provider(self.context, table)?).with_buckets(buckets))
     }
 
@@ -180,7 +200,10 @@ impl<'a> Resolver<'a> {
 
     fn enter(&mut self, view: &TableId) -> Result<()> {
         if self.open_views.contains(view) {
-            return Err(Error::Invalid(format!("The view {} would be defined in terms of itself", view.name)));
+            return Err(Error::Invalid(format!(
+                "The view {} would be defined in terms of itself",
+                view.name
+            )));
         }
         self.open_views.push(view.clone());
         self.expansions += 1;
@@ -202,7 +225,9 @@ fn as_declared(plan: LogicalPlan, table: &Table, view: &View) -> Result<LogicalP
     for (declared, source) in table.storage.columns.iter().zip(&view.query_columns) {
         let position = available.iter().position(|(name, _)| name == source).ok_or_else(|| {
             let name = &table.id.name;
-            Error::Invalid(format!("The view {name} needs the column {source}, which is gone. Define it again"))
+            Error::Invalid(format!(
+                "The view {name} needs the column {source}, which is gone. Define it again"
+            ))
         })?;
         let data_type = types::to_arrow(&declared.data_type.parse()?);
         let value = cast_expr(Expr::Column(available.remove(position).1), &data_type, schema)?;

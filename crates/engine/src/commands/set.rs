@@ -5,7 +5,7 @@ use skep_sql::Set;
 use super::Output;
 use crate::Result;
 use crate::context::Context;
-use crate::session::settings::{KNOWN, TIME_ZONE};
+use crate::session::settings::{TIME_ZONE, known};
 
 /// The names of the columns that `set` returns.
 pub(super) fn columns(set: &Set) -> &'static [&'static str] {
@@ -22,8 +22,7 @@ pub(super) fn set(context: &Context, set: Set) -> Result<Output> {
             return Output::text(PLAIN, context.settings().entries().map(|(k, v)| [k, v].map(String::from)));
         }
         Set::List { all: true } => {
-            let rows =
-                KNOWN.iter().map(|known| [known.key, context.settings().text(known), known.meaning, ""]);
+            let rows = known().map(|known| [known.key, context.settings().text(known), known.meaning, ""]);
             return Output::text(VERBOSE, rows.map(|row| row.map(String::from)));
         }
         Set::Show { key } => key,

@@ -13,19 +13,21 @@ use crate::{Error, Result};
 pub(crate) struct Setting {
     pub(crate) key: &'static str,
     /// Hive's or Spark's other name for it.
-    aliases: &'static [&'static str],
+    pub(crate) aliases: &'static [&'static str],
     pub(crate) default: &'static str,
-    values: Values,
+    pub(crate) values: Values,
     pub(crate) meaning: &'static str,
 }
 
-enum Values {
+pub(crate) enum Values {
     Boolean,
     /// A whole number, zero or more.
     Count,
     /// A number of seconds, or a number with a unit from `ms` to `d`.
     Duration,
     TimeZone,
+    /// Checked where it is used.
+    Text,
     /// One of these words, in any case. With one word, the others would change results and are refused.
     OneOf(&'static [&'static str]),
 }
@@ -100,7 +102,11 @@ const fn fixed(key: &'static str, values: &'static [&'static str]) -> Setting {
     Setting { key, aliases: &[], default: values[0], values: Values::OneOf(values), meaning }
 }
 
-pub(crate) const KNOWN: &[Setting] = &[
+pub(crate) fn known() -> impl Iterator<Item = &'static Setting> {
+    GENERAL.iter().chain(crate::commands::dml::SETTINGS)
+}
+
+const GENERAL: &[Setting] = &[
     TIME_ZONE,
     QUERY_TIMEOUT,
     SUBSTITUTE,
@@ -110,6 +116,7 @@ pub(crate) const KNOWN: &[Setting] = &[
     DEFAULT_FILE_FORMAT,
     IGNORE_MISSING_PARTITIONS,
     SHOW_LAYOUT,
+    fixed("hive.exec.default.partition.name", &[skep_catalog::DEFAULT_PARTITION]),
     fixed("hive.support.quoted.identifiers", &["column"]),
     fixed("spark.sql.ansi.enabled", &["false"]),
     fixed("spark.sql.caseSensitive", &["false"]),
@@ -220,6 +227,7 @@ impl Setting {
             Values::TimeZone => {
                 (Zone::parse(value).is_some(), "a zone such as Asia/Shanghai or +08:00".to_owned())
             }
+            Values::Text => return Ok(()),
             Values::OneOf(words) => (is_one_of(words), words.join(" or ")),
         };
         if valid {
@@ -234,7 +242,7 @@ fn resolve(key: &str) -> (&str, Option<&'static Setting>) {
     let names = |setting: &Setting| {
         setting.aliases.iter().chain([&setting.key]).any(|name| name.eq_ignore_ascii_case(key))
     };
-    let known = KNOWN.iter().find(|setting| names(setting));
+    let known = known().find(|setting| names(setting));
     (known.map_or(key, |setting| setting.key), known)
 }
 
@@ -262,7 +270,7 @@ mod tests {
 
     #[test]
     fn every_default_is_a_valid_value() {
-        for setting in KNOWN {
+        for setting in known() {
             setting.check(setting.default).unwrap();
         }
     }

@@ -35,7 +35,9 @@ fn change_column(context: &Context, table: &mut Table, change: &ChangeColumn) ->
     let retyped = |old: &str| data_type.as_ref().filter(|new| new.to_string() != old);
     if let Some(key) = table.partition_keys.iter_mut().find(|key| key.name == *name) {
         if renamed.is_some() || retyped(&key.data_type).is_some() || position.is_some() {
-            return Err(Error::Unsupported(format!("Of the partition column {name}, only the comment can change")));
+            return Err(Error::Unsupported(format!(
+                "Of the partition column {name}, only the comment can change"
+            )));
         }
         key.comment = comment.clone().or(key.comment.take());
         return Ok(());
@@ -56,7 +58,8 @@ fn change_column(context: &Context, table: &mut Table, change: &ChangeColumn) ->
         }
         let format = tables::format(table, &table.storage)?.name();
         if ["Parquet", "ORC", "Avro", "JSON"].contains(&format) {
-            context.log(format!("{format} columns are found by name: files that call it {name} now give NULL."));
+            context
+                .log(format!("{format} columns are found by name: files that call it {name} now give NULL."));
         }
     }
     let index = match position {

@@ -9,7 +9,10 @@ use crate::access::{PathUse, Privilege};
 use crate::context::Context;
 use crate::{Error, Result, tables};
 
-pub(super) async fn alter(context: &Context, AlterTable { name, partition, change }: AlterTable) -> Result<()> {
+pub(super) async fn alter(
+    context: &Context,
+    AlterTable { name, partition, change }: AlterTable,
+) -> Result<()> {
     let privilege = match change {
         TableChange::SetOwner(_) => Privilege::Own,
         TableChange::AddPartitions { .. } => Privilege::Insert,
@@ -40,10 +43,15 @@ pub(super) async fn alter_definition(context: &Context, old: Table, change: Tabl
         TableChange::UnsetProperties { keys, .. } => properties::unset(&mut table, &keys)?,
         TableChange::SetOwner(owner) => table.owner = Some(properties::owner(context, owner).await?),
         _ if table.is_view() => {
-            return Err(Error::Invalid(format!("{} is a view. Change it with ALTER VIEW .. AS", old.id.name)));
+            return Err(Error::Invalid(format!(
+                "{} is a view. Change it with ALTER VIEW .. AS",
+                old.id.name
+            )));
         }
         TableChange::SetBuckets(buckets) => table.storage.buckets = buckets.as_ref().map(storage::buckets),
-        TableChange::AddColumns { .. } | TableChange::ReplaceColumns { .. } | TableChange::ChangeColumn(_) => {
+        TableChange::AddColumns { .. }
+        | TableChange::ReplaceColumns { .. }
+        | TableChange::ChangeColumn(_) => {
             cascade = alter_columns::alter(context, &mut table, change)?;
         }
         change => table.storage = altered_storage(context, &old, old.storage.clone(), change).await?,
@@ -86,7 +94,12 @@ fn surviving(statistics: &Statistics, old: &Table, new: &Table) -> Statistics {
     statistics
 }
 
-async fn alter_partition(context: &Context, table: &Table, spec: &PartitionSpec, change: TableChange) -> Result<()> {
+async fn alter_partition(
+    context: &Context,
+    table: &Table,
+    spec: &PartitionSpec,
+    change: TableChange,
+) -> Result<()> {
     let mut commit = lock(context, table, None).await?;
     let partition = crate::partitions::named(context, table, spec).await?;
     let storage = altered_storage(context, table, partition.storage.clone(), change).await?;
@@ -111,7 +124,10 @@ async fn altered_storage(
         TableChange::SetSerde { class: Some(_), .. } | TableChange::SetFileFormat { .. }
             if table.properties.contains_key(PROVIDER_PROPERTY) =>
         {
-            return Err(Error::Unsupported(format!("{} was made with USING, which fixes its format", table.id)));
+            return Err(Error::Unsupported(format!(
+                "{} was made with USING, which fixes its format",
+                table.id
+            )));
         }
         TableChange::SetSerde { class, properties } => {
             serde.class = class.unwrap_or_else(|| serde.class.clone());

@@ -84,10 +84,15 @@ async fn shape(context: &Context, create: &CreateTable, query_columns: Option<Ve
             let model = context.table(name, Privilege::Describe).await?;
             if create.format == StorageFormat::default() && !model.is_view() {
                 properties = model.properties;
-                properties.retain(|key, _| ![properties::COMMENT, properties::PURGE_EXTERNAL].contains(&&**key));
+                properties
+                    .retain(|key, _| ![properties::COMMENT, properties::PURGE_EXTERNAL].contains(&&**key));
                 storage = model.storage;
             } else {
-                storage = StorageDescriptor { columns: model.storage.columns, buckets: model.storage.buckets, ..storage };
+                storage = StorageDescriptor {
+                    columns: model.storage.columns,
+                    buckets: model.storage.buckets,
+                    ..storage
+                };
             }
             partition_keys = model.partition_keys;
         }
@@ -102,7 +107,9 @@ fn partition(table: &mut Table, partitioning: &Partitioning) -> Result<()> {
             for name in names {
                 let position = table.storage.columns.iter().position(|column| column.name == *name);
                 let position = position.ok_or_else(|| {
-                    Error::Invalid(format!("The partition column {name} is not among the columns. Give it a type"))
+                    Error::Invalid(format!(
+                        "The partition column {name} is not among the columns. Give it a type"
+                    ))
                 })?;
                 table.partition_keys.push(table.storage.columns.remove(position));
             }
@@ -144,7 +151,8 @@ async fn place(
     };
     table.storage.location = directory.to_string();
     let is_managed = table.kind == TableKind::Managed;
-    let holds_files = matches!(directories::contents(context, &directory).await?, Contents::Files | Contents::OneFile);
+    let holds_files =
+        matches!(directories::contents(context, &directory).await?, Contents::Files | Contents::OneFile);
     if holds_files && (is_from_query || is_managed && location.is_none()) {
         return Err(Error::Invalid(format!(
             "{directory} already holds files. Move them away, give another LOCATION, or read them with \
@@ -152,7 +160,8 @@ async fn place(
         )));
     }
     if is_managed && location.is_some() && !directories::is_unclaimed(context, &directory).await? {
-        context.log(format!("{directory} is already in use, so the table is external: DROP keeps its files."));
+        context
+            .log(format!("{directory} is already in use, so the table is external: DROP keeps its files."));
         table.kind = TableKind::External;
     }
     if table.kind == TableKind::Managed && !table.is_partitioned() {
@@ -168,7 +177,8 @@ async fn columns_in_files(context: &Context, table: &Table, directory: &Location
     let file = files.first().ok_or_else(|| unlisted("it has no file to take them from"))?;
     let below = file.location.parent().and_then(|parent| directory.path_to(&parent).map(str::to_owned));
     if table.properties.contains_key(PROVIDER_PROPERTY)
-        && below.is_some_and(|below| below.split('/').any(|name| partition_name::split_segment(name).is_some()))
+        && below
+            .is_some_and(|below| below.split('/').any(|name| partition_name::split_segment(name).is_some()))
     {
         return Err(unlisted("its files are in partitions, which need PARTITIONED BY and MSCK REPAIR TABLE"));
     }

@@ -40,11 +40,14 @@ pub(super) async fn create(context: &Context, create: CreateDatabase) -> Result<
         owner: context.creator(),
         properties: properties.into_iter().collect(),
     }));
-    forgiving(finish(context, commit).await, |error| if_not_exists && matches!(error, CatalogError::DatabaseExists(_)))
+    forgiving(finish(context, commit).await, |error| {
+        if_not_exists && matches!(error, CatalogError::DatabaseExists(_))
+    })
 }
 
 pub(super) async fn alter(context: &Context, AlterDatabase { name, change }: AlterDatabase) -> Result<()> {
-    let privilege = if matches!(change, DatabaseChange::SetOwner(_)) { Privilege::Own } else { Privilege::Alter };
+    let privilege =
+        if matches!(change, DatabaseChange::SetOwner(_)) { Privilege::Own } else { Privilege::Alter };
     let directory = context.database(&name, privilege).await?.location.parse()?;
     // Held so that two changes at once do not undo each other.
     let _lock = context.warehouse().lock(context.user(), vec![directory]).await?;
@@ -63,7 +66,10 @@ pub(super) async fn alter(context: &Context, AlterDatabase { name, change }: Alt
     apply(context, Change::AlterDatabase(database)).await
 }
 
-pub(super) async fn drop(context: &Context, DropDatabase { name, if_exists, cascade }: DropDatabase) -> Result<()> {
+pub(super) async fn drop(
+    context: &Context,
+    DropDatabase { name, if_exists, cascade }: DropDatabase,
+) -> Result<()> {
     let Some(database) = context.find_database(&name, Privilege::Drop).await? else {
         return if if_exists { Ok(()) } else { Err(CatalogError::DatabaseNotFound(name).into()) };
     };
@@ -71,7 +77,8 @@ pub(super) async fn drop(context: &Context, DropDatabase { name, if_exists, casc
         return Err(Error::Invalid("The default database cannot be dropped".to_owned()));
     }
     let catalog = context.catalog().shared();
-    let names: Vec<_> = catalog.table_summaries(&name).await?.into_iter().map(|table| table.id.name).collect();
+    let names: Vec<_> =
+        catalog.table_summaries(&name).await?.into_iter().map(|table| table.id.name).collect();
     let mut doomed = context.catalog().temporaries();
     doomed.retain(|table| table.id.database == name);
     if !(cascade || names.is_empty() && doomed.is_empty()) {
@@ -95,7 +102,9 @@ pub(super) async fn drop(context: &Context, DropDatabase { name, if_exists, casc
         drop_table::plan(context, &mut commit, table, false, |id| id.database == name).await?;
     }
     commit.change(Change::DropDatabase(name));
-    forgiving(finish(context, commit).await, |error| if_exists && matches!(error, CatalogError::DatabaseNotFound(_)))
+    forgiving(finish(context, commit).await, |error| {
+        if_exists && matches!(error, CatalogError::DatabaseNotFound(_))
+    })
 }
 
 /// Whether another database, or a table of one, has come to use the directory.
@@ -103,5 +112,9 @@ async fn is_shared(context: &Context, database: &Database) -> Result<bool> {
     let catalog = context.catalog().shared();
     let mut others = catalog.databases().await?.into_iter().filter(|other| other.name != database.name);
     Ok(others.any(|other| is_within(&other.location, &database.location))
-        || catalog.tables_overlapping(&database.location).await?.iter().any(|id| id.database != database.name))
+        || catalog
+            .tables_overlapping(&database.location)
+            .await?
+            .iter()
+            .any(|id| id.database != database.name))
 }

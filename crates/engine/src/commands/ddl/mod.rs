@@ -35,7 +35,9 @@ pub(super) async fn execute(context: &Context, statement: Ddl, parameters: &[Sca
         Ddl::AlterDatabase(alter) => database::alter(context, alter).await?,
         Ddl::DropDatabase(drop) => database::drop(context, drop).await?,
         Ddl::CreateTable(create) => match &create.source {
-            TableSource::Query(_) => return Err(crate::Error::Unsupported(format!("CTAS {parameters:?}"))),
+            TableSource::Query(query) => {
+                return Box::pin(super::dml::create_table_as(context, &create, query, parameters)).await;
+            }
             _ => create_table::create(context, &create).await?,
         },
         Ddl::AlterTable(alter) => alter_table::alter(context, alter).await?,
@@ -78,11 +80,9 @@ async fn finish(context: &Context, commit: Commit) -> Result<()> {
 /// For IF EXISTS and IF NOT EXISTS, when another session was quicker.
 fn forgiving(outcome: Result<()>, forgive: impl Fn(&CatalogError) -> bool) -> Result<()> {
     match &outcome {
-        Err(crate::Error::Catalog(error) | crate::Error::Storage(skep_storage::StorageError::Catalog(error)))
-            if forgive(error) =>
-        {
-            Ok(())
-        }
+        Err(
+            crate::Error::Catalog(error) | crate::Error::Storage(skep_storage::StorageError::Catalog(error)),
+        ) if forgive(error) => Ok(()),
         _ => outcome,
     }
 }

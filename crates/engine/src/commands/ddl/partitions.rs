@@ -13,7 +13,12 @@ use crate::partitions::{self, Selection};
 use crate::session::settings::IGNORE_MISSING_PARTITIONS;
 use crate::{Error, Result, tables};
 
-pub(super) async fn add(context: &Context, table: &Table, new: &[NewPartition], if_not_exists: bool) -> Result<()> {
+pub(super) async fn add(
+    context: &Context,
+    table: &Table,
+    new: &[NewPartition],
+    if_not_exists: bool,
+) -> Result<()> {
     let table_directory = tables::location(table)?;
     let mut wanted = BTreeMap::new();
     for NewPartition { spec, location } in new {
@@ -29,7 +34,9 @@ pub(super) async fn add(context: &Context, table: &Table, new: &[NewPartition], 
         wanted.entry(name).or_insert((values, directory));
     }
     let mut commit = lock(context, table, None).await?;
-    for existing in context.catalog().partitions_named(table, &wanted.keys().cloned().collect::<Vec<_>>()).await? {
+    for existing in
+        context.catalog().partitions_named(table, &wanted.keys().cloned().collect::<Vec<_>>()).await?
+    {
         let name = table.partition_name(&existing.values);
         if !if_not_exists {
             return Err(CatalogError::PartitionExists { table: table.id.clone(), name }.into());
@@ -66,10 +73,16 @@ pub(super) async fn drop(
     for conditions in selections {
         let found = Selection::new(table, conditions)?.partitions(context).await?;
         if found.is_empty() && !if_exists && !context.settings().is(&IGNORE_MISSING_PARTITIONS, "true") {
-            return Err(Error::Invalid(format!("{} has no such partition. Add IF EXISTS to allow that", table.id)));
+            return Err(Error::Invalid(format!(
+                "{} has no such partition. Add IF EXISTS to allow that",
+                table.id
+            )));
         }
         for partition in found {
-            doomed.insert(table.partition_name(&partition.values), partition.storage.location.parse::<Location>()?);
+            doomed.insert(
+                table.partition_name(&partition.values),
+                partition.storage.location.parse::<Location>()?,
+            );
         }
     }
     let table_directory = tables::location(table)?;
@@ -97,7 +110,12 @@ async fn remove_if_empty(context: &Context, table: &Table, directories: BTreeSet
     if !directories.is_empty() {
         let _lock = lock(context, table, None).await?;
         for directory in directories.iter().rev() {
-            context.warehouse().stores().file_system(context.user(), directory)?.remove_if_empty(directory).await?;
+            context
+                .warehouse()
+                .stores()
+                .file_system(context.user(), directory)?
+                .remove_if_empty(directory)
+                .await?;
         }
     }
     Ok(())

@@ -19,7 +19,9 @@ pub(super) fn is_true(table: &Table, key: &str) -> bool {
 pub(super) fn set(table: &mut Table, properties: &[(String, String)]) -> Result<()> {
     for (key, value) in properties {
         if let Some(reason) = refusal(key, value) {
-            return Err(Error::Unsupported(format!("The table property '{key}' cannot be honoured: {reason}")));
+            return Err(Error::Unsupported(format!(
+                "The table property '{key}' cannot be honoured: {reason}"
+            )));
         }
         if key.eq_ignore_ascii_case(EXTERNAL) && !table.is_view() {
             table.kind = match value.to_ascii_lowercase().as_str() {
@@ -68,7 +70,9 @@ fn refusal(key: &str, value: &str) -> Option<&'static str> {
 pub(super) async fn owner(context: &Context, named: skep_sql::Principal) -> Result<Principal> {
     let policy = context.engine().access().grants.policy().await?;
     match principal(named) {
-        Principal::Role(role) if !policy.roles.contains(&role) => Err(CatalogError::RoleNotFound(role).into()),
+        Principal::Role(role) if !policy.roles.contains(&role) => {
+            Err(CatalogError::RoleNotFound(role).into())
+        }
         owner => Ok(owner),
     }
 }

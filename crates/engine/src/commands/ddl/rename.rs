@@ -19,7 +19,10 @@ pub(super) async fn table(context: &Context, old: Table, to: &TableName) -> Resu
     let mut table = Table { id, ..old.clone() };
     if table.id.database != old.id.database {
         if old.temporary {
-            return Err(Error::Invalid(format!("{} is temporary, and cannot change its database", old.id.name)));
+            return Err(Error::Invalid(format!(
+                "{} is temporary, and cannot change its database",
+                old.id.name
+            )));
         }
         // The owner of the new database gains every privilege on it.
         context.require(&old, Privilege::Own).await?;

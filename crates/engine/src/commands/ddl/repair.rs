@@ -33,7 +33,8 @@ pub(super) async fn repair(context: &Context, repair: &Repair) -> Result<()> {
     let mut vanished = Vec::new();
     for partition in &known {
         let name = table.partition_name(&partition.values);
-        let found = unknown.remove(&name).is_some_and(|found| found.storage.location == partition.storage.location);
+        let found =
+            unknown.remove(&name).is_some_and(|found| found.storage.location == partition.storage.location);
         if !found && !exists(context, &partition.storage.location).await? {
             vanished.push(name);
         }
@@ -43,7 +44,11 @@ pub(super) async fn repair(context: &Context, repair: &Repair) -> Result<()> {
     unknown.retain(|_, partition| !taken.contains(&partition.storage.location));
 
     report(context, if repair.add { "Added to the catalog" } else { "Not in the catalog" }, unknown.keys());
-    report(context, if repair.drop { "Dropped from the catalog" } else { "Without a directory" }, vanished.iter());
+    report(
+        context,
+        if repair.drop { "Dropped from the catalog" } else { "Without a directory" },
+        vanished.iter(),
+    );
     if repair.add && !unknown.is_empty() {
         let partitions = unknown.into_values().collect();
         commit.change(Change::AddPartitions { table: table.id.clone(), partitions, if_not_exists: true });

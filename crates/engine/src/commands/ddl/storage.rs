@@ -15,12 +15,17 @@ const AVRO_URL: &str = "avro.schema.url";
 const MAX_AVRO_SCHEMA_BYTES: u64 = 4 << 20;
 
 /// A descriptor without columns or location, and the table properties that belong with it.
-pub(crate) fn storage_for(context: &Context, format: &StorageFormat) -> Result<(StorageDescriptor, Properties)> {
+pub(crate) fn storage_for(
+    context: &Context,
+    format: &StorageFormat,
+) -> Result<(StorageDescriptor, Properties)> {
     let (mut serde_properties, mut table_properties) = (Properties::new(), Properties::new());
     let mut classes = match (&format.file_format, &format.row_format) {
         (None, None) => Classes::stored_as(context.settings().text(&DEFAULT_FILE_FORMAT))?,
         (None, Some(_)) => Classes::stored_as("textfile")?,
-        (Some(FileFormat::Using { provider, options }), _) if provider == "hive" => hive_options(options, &mut serde_properties)?,
+        (Some(FileFormat::Using { provider, options }), _) if provider == "hive" => {
+            hive_options(options, &mut serde_properties)?
+        }
         (Some(file_format), _) => {
             if let FileFormat::Using { provider, options } = file_format {
                 table_properties.insert(PROVIDER_PROPERTY.to_owned(), provider.clone());
@@ -110,7 +115,10 @@ pub(super) fn columns(definitions: &[ColumnDefinition]) -> Vec<Column> {
 }
 
 pub(super) fn columns_of_types(types: Vec<(String, HiveType)>) -> Vec<Column> {
-    types.into_iter().map(|(name, data_type)| Column::new(name.to_lowercase(), data_type.to_string())).collect()
+    types
+        .into_iter()
+        .map(|(name, data_type)| Column::new(name.to_lowercase(), data_type.to_string()))
+        .collect()
 }
 
 pub(super) fn buckets(buckets: &skep_sql::Buckets) -> Buckets {
@@ -118,7 +126,9 @@ pub(super) fn buckets(buckets: &skep_sql::Buckets) -> Buckets {
     Buckets {
         count: buckets.count,
         columns: buckets.columns.clone(),
-        sorted_by: sorted_by.map(|by| SortColumn { name: by.name.clone(), ascending: by.ascending }).collect(),
+        sorted_by: sorted_by
+            .map(|by| SortColumn { name: by.name.clone(), ascending: by.ascending })
+            .collect(),
     }
 }
 

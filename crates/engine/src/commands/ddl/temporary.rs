@@ -32,7 +32,9 @@ impl TemporaryTables {
             context.warehouse().stores().file_system(context.user(), &own)?.create_directory(&own).await?;
             match File::open(own.path()).and_then(|lock| lock.lock().map(|()| lock)) {
                 Ok(lock) => Ok((own, lock)),
-                Err(source) => Err(crate::Error::from(StorageError::Io { action: "lock", location: own, source })),
+                Err(source) => {
+                    Err(crate::Error::from(StorageError::Io { action: "lock", location: own, source }))
+                }
             }
         };
         let (own, _) = self.own.get_or_try_init(claim).await?;

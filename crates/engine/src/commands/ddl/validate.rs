@@ -56,7 +56,10 @@ fn types(table: &Table) -> Result<()> {
     for key in &table.partition_keys {
         let data_type: HiveType = key.data_type.parse()?;
         if data_type.is_nested() || data_type == HiveType::Binary {
-            return Err(Error::Invalid(format!("The partition column {} cannot be of type {data_type}", key.name)));
+            return Err(Error::Invalid(format!(
+                "The partition column {} cannot be of type {data_type}",
+                key.name
+            )));
         }
     }
     Ok(())
@@ -76,7 +79,10 @@ fn is_storable(data_type: &HiveType) -> bool {
 fn buckets(table: &Table) -> Result<()> {
     let Some(buckets) = &table.storage.buckets else { return Ok(()) };
     if !(1..=MAX_BUCKETS).contains(&buckets.count) {
-        return Err(Error::Invalid(format!("A table has from 1 to {MAX_BUCKETS} buckets, not {}", buckets.count)));
+        return Err(Error::Invalid(format!(
+            "A table has from 1 to {MAX_BUCKETS} buckets, not {}",
+            buckets.count
+        )));
     }
     let mut named = buckets.columns.iter().chain(buckets.sorted_by.iter().map(|column| &column.name));
     match named.find(|name| !table.storage.columns.iter().any(|column| column.name == **name)) {

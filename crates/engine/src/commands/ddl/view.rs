@@ -14,7 +14,9 @@ use crate::{Error, Result};
 
 pub(super) async fn create(context: &Context, create: CreateView) -> Result<()> {
     let id = match (create.temporary, &create.name.database) {
-        (true, Some(_)) => return Err(Error::Invalid("A temporary view has no database. Leave it out".to_owned())),
+        (true, Some(_)) => {
+            return Err(Error::Invalid("A temporary view has no database. Leave it out".to_owned()));
+        }
         (true, None) => TableId::new(SessionCatalog::NO_DATABASE, &create.name.name),
         (false, _) => context.qualify(&create.name),
     };
@@ -45,7 +47,8 @@ pub(super) async fn create(context: &Context, create: CreateView) -> Result<()> 
     view.properties.extend(create.comment.map(|text| (properties::COMMENT.to_owned(), text)));
     define(context, &mut view, create.definition, &create.columns).await?;
     let table = Box::new(view);
-    let change = if existing.is_some() { Change::AlterTable { id, table } } else { Change::CreateTable(table) };
+    let change =
+        if existing.is_some() { Change::AlterTable { id, table } } else { Change::CreateTable(table) };
     let is_namesake = |error: &CatalogError| matches!(error, CatalogError::TableExists(_));
     forgiving(apply(context, change).await, |error| create.if_not_exists && is_namesake(error))
 }
@@ -76,7 +79,12 @@ pub(super) async fn drop(context: &Context, DropView { name, if_exists }: DropVi
 }
 
 /// Plans the query with the user's own rights, and gives the view its text and columns.
-async fn define(context: &Context, view: &mut Table, definition: ViewDefinition, named: &[ViewColumn]) -> Result<()> {
+async fn define(
+    context: &Context,
+    view: &mut Table,
+    definition: ViewDefinition,
+    named: &[ViewColumn],
+) -> Result<()> {
     let (stored, mut columns) = query::define_view(context, view, definition).await?;
     if !named.is_empty() && named.len() != columns.len() {
         let (named, given) = (named.len(), columns.len());
@@ -90,5 +98,9 @@ async fn define(context: &Context, view: &mut Table, definition: ViewDefinition,
 }
 
 fn expect_view(table: &Table) -> Result<&Table> {
-    if table.is_view() { Ok(table) } else { Err(Error::Invalid(format!("{} is a table, not a view", table.id))) }
+    if table.is_view() {
+        Ok(table)
+    } else {
+        Err(Error::Invalid(format!("{} is a table, not a view", table.id)))
+    }
 }

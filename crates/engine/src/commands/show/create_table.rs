@@ -23,7 +23,8 @@ pub(super) async fn show(context: &Context, name: &TableName) -> Result<Output> 
 }
 
 fn view_clauses(view: &Table, query: &str) -> Vec<Option<String>> {
-    let columns = view.columns().map(|column| quoted_name(&column.name) + &comment(column.comment.as_deref()));
+    let columns =
+        view.columns().map(|column| quoted_name(&column.name) + &comment(column.comment.as_deref()));
     vec![
         Some(format!("{} {}", opening(view, "VIEW"), list(columns))),
         table_comment(view),
@@ -43,14 +44,18 @@ fn table_clauses(table: &Table) -> Result<Vec<Option<String>>> {
             Some(format!("{} {}", opening(table, kind), definitions(table.columns())?)),
             Some(format!("USING {provider}")),
             serde_properties("OPTIONS"),
-            keys.map(|keys| format!("PARTITIONED BY ({})", keys.iter().map(|key| quoted_name(&key.name)).join(", "))),
+            keys.map(|keys| {
+                format!("PARTITIONED BY ({})", keys.iter().map(|key| quoted_name(&key.name)).join(", "))
+            }),
             buckets,
             table_comment(table),
         ],
         None => vec![
             Some(format!("{} {}", opening(table, kind), definitions(storage.columns.iter())?)),
             table_comment(table),
-            keys.map(|keys| definitions(keys.iter())).transpose()?.map(|keys| format!("PARTITIONED BY {keys}")),
+            keys.map(|keys| definitions(keys.iter()))
+                .transpose()?
+                .map(|keys| format!("PARTITIONED BY {keys}")),
             buckets,
             Some(format!("ROW FORMAT SERDE {}", literal(&storage.serde.class))),
             serde_properties("WITH SERDEPROPERTIES"),
@@ -87,7 +92,8 @@ fn type_text(data_type: &HiveType) -> String {
         HiveType::Map(key, value) => format!("map<{},{}>", type_text(key), type_text(value)),
         HiveType::Union(members) => format!("uniontype<{}>", members.iter().map(type_text).join(",")),
         HiveType::Struct(fields) => {
-            let field = |field: &skep_sql::StructField| quoted_name(&field.name) + ":" + &type_text(&field.data_type);
+            let field =
+                |field: &skep_sql::StructField| quoted_name(&field.name) + ":" + &type_text(&field.data_type);
             format!("struct<{}>", fields.iter().map(field).join(","))
         }
         other => other.to_string(),
@@ -95,10 +101,12 @@ fn type_text(data_type: &HiveType) -> String {
 }
 
 fn buckets(buckets: &Buckets) -> String {
-    let mut text = format!("CLUSTERED BY ({})\n", buckets.columns.iter().map(|name| quoted_name(name)).join(", "));
+    let mut text =
+        format!("CLUSTERED BY ({})\n", buckets.columns.iter().map(|name| quoted_name(name)).join(", "));
     if !buckets.sorted_by.is_empty() {
         let sorted_by = buckets.sorted_by.iter();
-        let mut sorted_by = sorted_by.map(|by| quoted_name(&by.name) + if by.ascending { " ASC" } else { " DESC" });
+        let mut sorted_by =
+            sorted_by.map(|by| quoted_name(&by.name) + if by.ascending { " ASC" } else { " DESC" });
         let _ = writeln!(text, "SORTED BY ({})", sorted_by.join(", "));
     }
     format!("{text}INTO {} BUCKETS", buckets.count)

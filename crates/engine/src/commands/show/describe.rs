@@ -26,7 +26,14 @@ pub(super) async fn table(context: &Context, statement: &DescribeTable) -> Resul
         (table, Some(partition))
     };
     if let Some(name) = &statement.column {
-        return column(context, &table, partition.map(|partition| partition.statistics), name, statement.extended).await;
+        return column(
+            context,
+            &table,
+            partition.map(|partition| partition.statistics),
+            name,
+            statement.extended,
+        )
+        .await;
     }
     let mut rows: Vec<Row> = table.columns().map(column_row).collect();
     if table.is_partitioned() {
@@ -42,7 +49,10 @@ pub(super) async fn table(context: &Context, statement: &DescribeTable) -> Resul
         None => section("# Detailed Table Information", details::of_table(&table)),
         Some(partition) => {
             let names = vec![("Database", table.id.database.clone()), ("Table", table.id.name.clone())];
-            section("# Detailed Partition Information", [names, details::of_partition(&table, &partition)].concat());
+            section(
+                "# Detailed Partition Information",
+                [names, details::of_partition(&table, &partition)].concat(),
+            );
             let storage = [details::of_buckets(&table.storage), details::of_files(&table.storage)];
             section("# Storage Information", storage.concat());
         }
@@ -65,14 +75,16 @@ async fn column(
     name: &str,
     extended: bool,
 ) -> Result<Output> {
-    let column = table.columns().find(|column| column.name == name).ok_or_else(|| Error::no_column(table, name))?;
+    let column =
+        table.columns().find(|column| column.name == name).ok_or_else(|| Error::no_column(table, name))?;
     let mut facts: Vec<_> = COLUMN_HEADINGS.into_iter().zip(column_row(column)).collect();
     if extended {
         // The least and greatest values are data.
         let object = Securable::Column(table.id.clone(), name.to_owned());
         context.require_on(Need::Action(Action::Select), &object, Some(table)).await?;
         let of_table = context.catalog().table(&table.id).await?.map(|table| table.statistics);
-        let statistics = of_partition.or(of_table).and_then(|mut all| all.columns.remove(name)).unwrap_or_default();
+        let statistics =
+            of_partition.or(of_table).and_then(|mut all| all.columns.remove(name)).unwrap_or_default();
         let number = |number: Option<u64>| number.map(|number| number.to_string());
         facts.extend([
             ("min", statistics.min),
@@ -84,19 +96,26 @@ async fn column(
             ("histogram", None),
         ]);
     }
-    let rows = facts.into_iter().map(|(label, value)| [label.to_owned(), value.unwrap_or_else(|| "NULL".to_owned())]);
+    let rows = facts
+        .into_iter()
+        .map(|(label, value)| [label.to_owned(), value.unwrap_or_else(|| "NULL".to_owned())]);
     Output::text(INFO_HEADINGS, rows)
 }
 
 pub(super) async fn query(context: &Context, query: &Query) -> Result<Output> {
     let plan = query::describe(context, query).await?.plan;
-    let columns = plan.schema().fields().iter().map(|field| Column::new(field.name(), types::from_field(field).to_string()));
+    let columns = plan
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| Column::new(field.name(), types::from_field(field).to_string()));
     Output::text(COLUMN_HEADINGS, columns.map(|column| column_row(&column)))
 }
 
 pub(super) async fn database(context: &Context, name: &str, extended: bool) -> Result<Output> {
     let database = context.database(name, Privilege::Describe).await?;
-    let properties = details::redacted(&database.properties).map(|(key, value)| format!("({key},{value})")).join(", ");
+    let properties =
+        details::redacted(&database.properties).map(|(key, value)| format!("({key},{value})")).join(", ");
     let properties = if properties.is_empty() { properties } else { format!("({properties})") };
     let facts = [
         ("Catalog Name", CATALOG),

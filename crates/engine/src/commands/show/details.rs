@@ -48,7 +48,8 @@ pub(super) fn of_table(table: &Table) -> Details {
 
 pub(super) fn of_partition(table: &Table, partition: &Partition) -> Details {
     let keys = table.partition_keys.iter().map(|key| key.name.as_str());
-    let mut details = present([("Partition Values", pairs(keys.zip(partition.values.iter().map(String::as_str))))]);
+    let mut details =
+        present([("Partition Values", pairs(keys.zip(partition.values.iter().map(String::as_str))))]);
     details.extend(of_files(&partition.storage));
     details.extend(present([
         ("Partition Parameters", pairs(redacted(&partition.properties))),
@@ -132,7 +133,10 @@ fn push_branch(text: &mut String, depth: usize, name: &str, data_type: &HiveType
 }
 
 fn present<const N: usize>(details: [(&'static str, Option<String>); N]) -> Details {
-    details.into_iter().filter_map(|(label, value)| Some((label, value.filter(|text| !text.is_empty())?))).collect()
+    details
+        .into_iter()
+        .filter_map(|(label, value)| Some((label, value.filter(|text| !text.is_empty())?)))
+        .collect()
 }
 
 fn pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {

@@ -20,11 +20,19 @@ pub(super) async fn databases(context: &Context, pattern: Option<&str>) -> Resul
     names(context, "namespace", "database_name", databases.into_iter().map(|database| database.name))
 }
 
-pub(super) async fn tables(context: &Context, database: Option<String>, pattern: Option<&str>) -> Result<Output> {
+pub(super) async fn tables(
+    context: &Context,
+    database: Option<String>,
+    pattern: Option<&str>,
+) -> Result<Output> {
     table_rows(context, "tableName", matching(context, database, pattern).await?.1)
 }
 
-pub(super) async fn views(context: &Context, database: Option<String>, pattern: Option<&str>) -> Result<Output> {
+pub(super) async fn views(
+    context: &Context,
+    database: Option<String>,
+    pattern: Option<&str>,
+) -> Result<Output> {
     let (_, mut views) = matching(context, database, pattern).await?;
     views.retain(|view| view.kind == TableKind::View);
     table_rows(context, "viewName", views)
@@ -46,7 +54,8 @@ pub(super) async fn tables_extended(
             described.push((table.summary(), details::information(table)?));
         }
     } else {
-        let table = context.table(&TableName { database, name: pattern.to_lowercase() }, Privilege::Describe).await?;
+        let table =
+            context.table(&TableName { database, name: pattern.to_lowercase() }, Privilege::Describe).await?;
         let partition = partitions::named(context, &table, partition).await?;
         described.push((table.summary(), details::lines(details::of_partition(&table, &partition))));
     }
@@ -116,10 +125,16 @@ pub(super) async fn properties(context: &Context, name: &TableName, key: Option<
 }
 
 pub(super) fn functions(context: &Context, kind: FunctionKind, pattern: Option<&str>) -> Result<Output> {
-    let built_in = metadata::functions(&Pattern::show(pattern)).into_iter().filter(|_| kind != FunctionKind::User);
+    let built_in =
+        metadata::functions(&Pattern::show(pattern)).into_iter().filter(|_| kind != FunctionKind::User);
     names(context, "function", "tab_name", built_in.map(|function| function.name))
 }
 
-fn names(context: &Context, in_spark: &str, in_hive: &str, names: impl Iterator<Item = String>) -> Result<Output> {
+fn names(
+    context: &Context,
+    in_spark: &str,
+    in_hive: &str,
+    names: impl Iterator<Item = String>,
+) -> Result<Output> {
     Output::text([if is_hive_layout(context) { in_hive } else { in_spark }], names.map(|name| [name]))
 }

@@ -18,9 +18,10 @@ const CATALOG: &str = "spark_catalog";
 pub(super) async fn execute(context: &Context, statement: Show) -> Result<Output> {
     match statement {
         Show::Databases { pattern } => listings::databases(context, pattern.as_deref()).await,
-        Show::CurrentDatabase => {
-            Output::text(["catalog", "namespace"], [[CATALOG, context.settings().database()].map(String::from)])
-        }
+        Show::CurrentDatabase => Output::text(
+            ["catalog", "namespace"],
+            [[CATALOG, context.settings().database()].map(String::from)],
+        ),
         Show::Tables { database, pattern } => listings::tables(context, database, pattern.as_deref()).await,
         Show::Views { database, pattern } => listings::views(context, database, pattern.as_deref()).await,
         Show::TablesExtended { database, pattern, partition } => {

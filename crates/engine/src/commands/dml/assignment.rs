@@ -1,0 +1,71 @@
+//! Fitting a query's columns to a table's.
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use skep_functions::store_assignment;
+use skep_sql::InsertColumns;
+
+use super::destination::Destination;
+use crate::tables;
+use crate::{Error, Result};
+
+/// The rows to write: the table's data columns, then its dynamic partition keys, each in
+/// the table's type. Columns that the statement leaves out are NULL.
+pub(super) fn assign(
+    query: LogicalPlan,
+    destination: &Destination,
+    columns: &InsertColumns,
+) -> Result<LogicalPlan> {
+    let table = &destination.table;
+    let data = tables::data_schema(table)?;
+    let keys = tables::partition_fields(table)?;
+    let open: Vec<&FieldRef> =
+        data.fields().iter().chain(keys.iter().skip(destination.prefix().len())).collect();
+
+    let schema = query.schema().clone();
+    let sources = schema.columns();
+    let names: Vec<String> = match columns {
+        InsertColumns::All => open.iter().map(|field| field.name().clone()).collect(),
+        InsertColumns::Listed(names) => names.clone(),
+        InsertColumns::ByName => sources.iter().map(|source| source.name.to_lowercase()).collect(),
+    };
+    check_names(&names, &open, destination)?;
+    if names.len() != sources.len() {
+        return Err(Error::Invalid(format!(
+            "Cannot write to {}: the query has {} columns, but {} are needed ({})",
+            table.id,
+            sources.len(),
+            names.len(),
+            names.join(", ")
+        )));
+    }
+
+    let output = |field: &FieldRef| {
+        let expr = match names.iter().zip(&sources).find(|(name, _)| *name == field.name()) {
+            Some((_, source)) => store_assignment(Expr::Column(source.clone()), field, &schema)?,
+            None => lit(ScalarValue::try_new_null(field.data_type())?),
+        };
+        Ok(expr.alias(field.name()))
+    };
+    let exprs = open.into_iter().map(output).collect::<Result<Vec<_>>>()?;
+    Ok(LogicalPlanBuilder::from(query).project(exprs)?.build()?)
+}
+
+fn check_names(names: &[String], open: &[&FieldRef], destination: &Destination) -> Result<()> {
+    let table = &destination.table;
+    for (index, name) in names.iter().enumerate() {
+        let problem = if names[..index].contains(name) {
+            "is named twice".to_owned()
+        } else if open.iter().any(|field| field.name() == name) {
+            continue;
+        } else if table.partition_keys.iter().any(|key| key.name == *name) {
+            "already has a value in the PARTITION clause".to_owned()
+        } else {
+            let known: Vec<_> = open.iter().map(|field| field.name().as_str()).collect();
+            format!("is not among its columns ({})", known.join(", "))
+        };
+        return Err(Error::Invalid(format!("Cannot write to {}: the column {name} {problem}", table.id)));
+    }
+    Ok(())
+}

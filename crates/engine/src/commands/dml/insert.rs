@@ -1,0 +1,154 @@
+//! INSERT, and the several INSERTs of a multi-insert, which commit together.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
+use skep_sql::{Insert, InsertTarget, TableTarget};
+
+use super::assignment::assign;
+use super::destination::{Destination, key_names};
+use super::publish::{Mode, Publication};
+use super::settings::{
+    DYNAMIC_MODE, DYNAMIC_PARTITIONS, ERROR_ON_NO_PARTITION, MAX_DYNAMIC_PARTITIONS, is_data_source,
+};
+use super::write::{Deliveries, Write, count_rows};
+use super::{directory, finish};
+use crate::access::Privilege;
+use crate::commands::{Output, query};
+use crate::context::Context;
+use crate::{Error, Result, tables};
+
+struct Planned {
+    write: Write,
+    /// Absent if the target is a directory.
+    publication: Option<Publication>,
+}
+
+pub(super) async fn insert(
+    context: &Context,
+    inserts: Vec<Insert>,
+    parameters: &[ScalarValue],
+) -> Result<Output> {
+    let planned = plan_all(context, inserts, parameters).await?;
+    let mut attempt = context.warehouse().attempt(context.user());
+    let (mut staged, mut scope, mut rows) = (Vec::new(), Vec::new(), 0);
+    for Planned { write, publication } in planned {
+        let deliveries = write.stage(context, &mut attempt).await?;
+        match &publication {
+            Some(publication) => {
+                check_partition_count(context, &publication.destination, &deliveries)?;
+                scope.push(publication.destination.location.clone());
+            }
+            None => scope.extend(directory::scope(context, &write.target).await?),
+        }
+        rows += count_rows(&deliveries);
+        staged.push((write.target, publication, deliveries));
+    }
+
+    let mut commit = attempt.lock(scope).await?;
+    for (target, publication, deliveries) in staged {
+        match publication {
+            Some(publication) => publication.publish(context, &mut commit, deliveries).await?,
+            None => directory::publish(&mut commit, &target, deliveries).await?,
+        }
+    }
+    finish(context, commit).await?;
+    Ok(Output::Done { modified_rows: Some(rows) })
+}
+
+/// The plans for EXPLAIN to show. They must not be run.
+pub(crate) async fn plan_inserts(
+    context: &Context,
+    inserts: Vec<Insert>,
+    parameters: &[ScalarValue],
+) -> Result<Vec<LogicalPlan>> {
+    plan_all(context, inserts, parameters)
+        .await?
+        .iter()
+        .map(|planned| planned.write.describe(context))
+        .collect()
+}
+
+async fn plan_all(
+    context: &Context,
+    inserts: Vec<Insert>,
+    parameters: &[ScalarValue],
+) -> Result<Vec<Planned>> {
+    let mut planned = Vec::new();
+    for Insert { target, query } in inserts {
+        let rows = query::plan(context, &query, parameters).await?;
+        planned.push(match target {
+            InsertTarget::Table(target) => plan_into_table(context, &target, rows).await?,
+            InsertTarget::Directory(target) => {
+                Planned { write: directory::plan(context, &target, rows).await?, publication: None }
+            }
+        });
+    }
+    Ok(planned)
+}
+
+async fn plan_into_table(context: &Context, target: &TableTarget, query: LogicalPlan) -> Result<Planned> {
+    let table = context.table(&target.table, Privilege::Insert).await?;
+    if target.overwrite {
+        context.require(&table, Privilege::Delete).await?;
+    }
+    let destination = Destination::new(table, &target.partition)?;
+    check_partition_clause(context, target, &destination)?;
+    let mode = match (target.overwrite, target.if_not_exists) {
+        (false, _) => Mode::Append,
+        (true, false) => Mode::Overwrite,
+        (true, true) => Mode::OverwriteIfNew,
+    };
+    let (directory, format) = destination.storage(context, target.overwrite).await?;
+    let rows = assign(query, &destination, &target.columns)?;
+    let sources = tables::providers(&rows)?;
+    let write = Write::to_table(&destination, rows, directory, format.clone())?;
+    Ok(Planned { write, publication: Some(Publication { destination, mode, format, sources }) })
+}
+
+fn check_partition_clause(context: &Context, target: &TableTarget, destination: &Destination) -> Result<()> {
+    let Destination { table, given, .. } = destination;
+    let (settings, fixed) = (context.settings(), destination.prefix().len());
+    let problem = if !target.partition.is_empty() && target.partition.len() != given.len() {
+        format!("the PARTITION clause must name all its keys ({})", key_names(table))
+    } else if target.if_not_exists && !(target.overwrite && fixed == given.len() && fixed > 0) {
+        "IF NOT EXISTS needs INSERT OVERWRITE, and a value for each partition key".to_owned()
+    } else if given.iter().skip(fixed).any(Option::is_some) {
+        format!("a key with a value cannot follow a dynamic one, in the order {}", key_names(table))
+    } else if fixed == given.len() || is_data_source(table) {
+        return Ok(());
+    } else if settings.is(&DYNAMIC_PARTITIONS, "false") {
+        format!("dynamic partitions are off. Give each key a value, or SET {}=true", DYNAMIC_PARTITIONS.key)
+    } else if fixed == 0 && settings.is(&DYNAMIC_MODE, "strict") {
+        format!(
+            "strict mode needs a value for the first partition key. Give one, or SET {}=nonstrict",
+            DYNAMIC_MODE.key
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::Invalid(format!("Cannot write to {}: {problem}", table.id)))
+}
+
+pub(super) fn check_partition_count(
+    context: &Context,
+    destination: &Destination,
+    deliveries: &Deliveries,
+) -> Result<()> {
+    if destination.single().is_some() {
+        return Ok(());
+    }
+    let (id, count) = (&destination.table.id, deliveries.len() as u64);
+    let most = context.settings().count(&MAX_DYNAMIC_PARTITIONS);
+    if count > most {
+        return Err(Error::LimitExceeded(format!(
+            "The statement would write {count} partitions of {id}, and {} is {most}. \
+             Check that the partition columns come last, or raise the setting",
+            MAX_DYNAMIC_PARTITIONS.key
+        )));
+    }
+    if count == 0 && context.settings().is(&ERROR_ON_NO_PARTITION, "true") {
+        let key = ERROR_ON_NO_PARTITION.key;
+        return Err(Error::Invalid(format!("The statement has no rows for {id}, and {key} is true")));
+    }
+    Ok(())
+}
