@@ -4,6 +4,7 @@ import pytest
 
 from support.client import Sql
 from support.lab import Kdc, ZooKeeper
+from support.postgres import Postgres
 from support.server import DISTRIBUTED, Server
 
 
@@ -50,6 +51,13 @@ def zookeeper(tmp_path_factory):
     ensemble = ZooKeeper(tmp_path_factory.mktemp("zookeeper"))
     yield ensemble
     ensemble.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    cluster = Postgres()
+    yield cluster
+    cluster.remove()
 
 
 @pytest.fixture
