@@ -1,40 +1,43 @@
 //! A command for each kind of statement.
 
 pub(crate) mod ddl;
+mod describe;
 pub(crate) mod dml;
+mod explain;
 mod grant;
 mod output;
 mod query;
 mod set;
 mod show;
 
+use datafusion::common::ScalarValue;
 use skep_sql::Statement;
 
+pub(crate) use self::describe::describe;
 pub(crate) use self::output::Output;
 use crate::access::Privilege;
 use crate::context::Context;
-use crate::{Description, Error, Request, Result};
+use crate::{Request, Result};
 
 pub(crate) async fn execute(context: &Context, request: &Request) -> Result<Output> {
-    match parse(context, &request.sql)? {
+    run(context, parse(context, &request.sql)?, &request.parameters).await
+}
+
+async fn run(context: &Context, statement: Statement, parameters: &[ScalarValue]) -> Result<Output> {
+    match statement {
         Statement::Set(statement) => set::set(context, statement),
         Statement::Reset(keys) => Ok(set::reset(context, &keys)),
         Statement::Use(name) => use_database(context, &name).await.map(|()| Output::DONE),
         Statement::Query(statement) => {
-            let plan = query::plan(context, &statement, &request.parameters).await?;
+            let plan = query::plan(context, &statement, parameters).await?;
             Ok(Output::Rows(context.stream(&plan).await?))
         }
-        Statement::Ddl(statement) => Box::pin(ddl::execute(context, *statement, &request.parameters)).await,
-        Statement::Dml(statement) => Box::pin(dml::execute(context, *statement, &request.parameters)).await,
+        Statement::Ddl(statement) => Box::pin(ddl::execute(context, *statement, parameters)).await,
+        Statement::Dml(statement) => Box::pin(dml::execute(context, *statement, parameters)).await,
         Statement::Show(statement) => Box::pin(show::execute(context, statement)).await,
         Statement::Grant(statement) => grant::execute(context, statement).await,
-        _ => Err(Error::Unsupported("This kind of statement is not supported".to_owned())),
+        Statement::Explain(statement) => Box::pin(explain::explain(context, statement, parameters)).await,
     }
-}
-
-pub(crate) async fn describe(context: &Context, sql: &str) -> Result<Description> {
-    parse(context, sql)?;
-    Ok(Description::default())
 }
 
 pub(crate) async fn use_database(context: &Context, name: &str) -> Result<()> {

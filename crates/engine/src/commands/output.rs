@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 
@@ -29,8 +29,19 @@ impl Output {
     ) -> Result<Self> {
         let rows: Vec<[Option<String>; N]> = rows.into_iter().map(|row| row.map(Into::into)).collect();
         let column = |i: usize| Arc::new(rows.iter().map(|row| row[i].as_deref()).collect::<StringArray>());
-        let schema = Schema::new(names.map(|name| Field::new(name, DataType::Utf8, true)).to_vec());
         let columns = (0..N).map(|i| column(i) as ArrayRef).collect();
-        Ok(Self::batch(RecordBatch::try_new(Arc::new(schema), columns)?))
+        Ok(Self::batch(RecordBatch::try_new(Self::text_schema(&names), columns)?))
+    }
+
+    pub(crate) fn text_schema(names: &[&str]) -> SchemaRef {
+        let fields = names.iter().map(|name| Field::new(*name, DataType::Utf8, true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+
+    pub(crate) fn schema(&self) -> Option<SchemaRef> {
+        match self {
+            Self::Rows(rows) => Some(rows.schema()),
+            Self::Done { .. } => None,
+        }
     }
 }

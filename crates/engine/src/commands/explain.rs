@@ -1,0 +1,69 @@
+//! EXPLAIN.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
+use skep_sql::{Ddl, Dml, Explain, ExplainMode, Statement, TableSource};
+
+use super::{Output, dml, query};
+use crate::context::Context;
+use crate::{Error, Result};
+
+pub(super) const COLUMNS: [&str; 1] = ["plan"];
+
+pub(super) async fn explain(
+    context: &Context,
+    explain: Explain,
+    parameters: &[ScalarValue],
+) -> Result<Output> {
+    let Explain { mode, statement } = explain;
+    if mode == ExplainMode::Analyze && !matches!(*statement, Statement::Query(_)) {
+        let advice = "EXPLAIN ANALYZE takes only a query, since it runs what it is given. Leave out ANALYZE";
+        return Err(Error::Unsupported(advice.to_owned()));
+    }
+    let mut text = String::new();
+    for plan in plans(context, *statement, parameters).await? {
+        text += &render(context, &plan, mode).await?;
+    }
+    if text.is_empty() {
+        text += "== Physical Plan ==\nA command that the coordinator carries out, with no query to run\n";
+    }
+    Output::text(COLUMNS, [[text]])
+}
+
+async fn plans(
+    context: &Context,
+    statement: Statement,
+    parameters: &[ScalarValue],
+) -> Result<Vec<LogicalPlan>> {
+    match statement {
+        Statement::Query(statement) => Ok(vec![query::plan(context, &statement, parameters).await?]),
+        Statement::Dml(statement) => match *statement {
+            Dml::Insert(inserts) => dml::plan_inserts(context, inserts, parameters).await,
+            _ => Ok(Vec::new()),
+        },
+        Statement::Ddl(statement) => {
+            let Ddl::CreateTable(create) = *statement else { return Ok(Vec::new()) };
+            let TableSource::Query(source) = &create.source else { return Ok(Vec::new()) };
+            Ok(Vec::from_iter(dml::plan_create_table_as(context, &create, source, parameters).await?))
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+async fn render(context: &Context, logical: &LogicalPlan, mode: ExplainMode) -> Result<String> {
+    let planner = context.planner()?;
+    let physical = planner.plan(logical, mode == ExplainMode::Analyze).await?;
+    let stages = if mode == ExplainMode::Analyze {
+        planner.start(physical.clone())?.try_for_each(|_| std::future::ready(Ok(()))).await?;
+        skep_cluster::explain_with_metrics(physical).await?
+    } else {
+        skep_cluster::explain(physical.as_ref())
+    };
+    let mut text = String::new();
+    if mode == ExplainMode::Extended {
+        let optimized = planner.state().optimize(logical)?;
+        text = format!("== Optimized Logical Plan ==\n{}\n\n", optimized.display_indent());
+    }
+    Ok(format!("{text}== Physical Plan ==\n{stages}"))
+}
