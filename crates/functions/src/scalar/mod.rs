@@ -6,10 +6,12 @@ mod datetime;
 mod hash;
 mod json;
 mod math;
+mod number_text;
 mod regex;
 mod serial;
 mod string;
 mod url;
+mod xml;
 
 pub use self::collection::{LambdaFunction, lambda_functions};
 pub use self::datetime::DatePattern;
@@ -25,9 +27,11 @@ pub fn functions() -> Vec<Function> {
         hash::functions(),
         json::functions(),
         math::functions(),
+        number_text::functions(),
         regex::functions(),
         string::functions(),
         url::functions(),
+        xml::functions(),
     ]
     .concat()
 }

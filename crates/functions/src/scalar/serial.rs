@@ -13,7 +13,7 @@ use crate::zone::Zone;
 /// The type that the second argument spells: one type, or the fields of a struct.
 pub fn declared_type(arguments: &Arguments) -> Result<DataType> {
     let text = arguments.text(1)?;
-    let parsed = text.parse::<skep_sql::HiveType>().or_else(|_| format!("struct<{text}>").parse());
+    let parsed = skep_sql::parse_type(text).or_else(|_| skep_sql::parse_type(&format!("struct<{text}>")));
     parsed.map(|hive| to_arrow(&hive)).map_err(|_| {
         plan_datafusion_err!(
             "'{text}' is not a type; write fields, as in 'a INT, b STRING', or a type such as 'ARRAY<INT>'"

@@ -1,13 +1,17 @@
 //! Making arrays, structs and unions from single values.
 
 use arrow::array::{Int8Array, StructArray};
-use datafusion::common::internal_err;
+use datafusion::common::{DFSchema, internal_err};
+use datafusion::logical_expr::{Expr, lit};
 use itertools::Itertools;
 
 use super::element_type;
 use super::gather::{NULL_PICK, Pick, copy, gather, list_array};
 use crate::scalar::prelude::*;
 use crate::types::{list_of, struct_of};
+
+/// What `arrays_zip` becomes: alternating field names and arrays.
+const NAMED_ZIP: &str = "named_arrays_zip";
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -20,8 +24,9 @@ pub fn functions() -> Vec<Function> {
             array_repeat,
         ),
         Function::new("arrays_zip", "An array of structs, the nth made of the nth element of each array.")
-            .takes(&[List], Computed(zipped_type), arrays_zip)
+            .becomes(&[List], name_arrays)
             .repeating(List),
+        Function::new(NAMED_ZIP, "").takes(&[], Computed(zipped_type), arrays_zip).repeating(Any),
         Function::new("struct", "A struct of the arguments.")
             .takes(&[], Computed(numbered_type), |call| record(call, 0, 1))
             .repeating(Any),
@@ -71,17 +76,30 @@ fn array_repeat(call: &Call) -> Result<ArrayRef> {
     gathered.lists(&[items.array()])
 }
 
+/// A field is named after the column or field that it comes from, and otherwise by its number.
+fn name_arrays(arrays: Vec<Expr>, _: &DFSchema) -> Result<Expr> {
+    let named = arrays.into_iter().enumerate().flat_map(|(index, array)| {
+        let name = match &array {
+            Expr::Column(column) => lit(&column.name),
+            Expr::ScalarFunction(call) if call.name() == "get_field" => {
+                call.args[call.args.len() - 1].clone()
+            }
+            _ => lit(index.to_string()),
+        };
+        [name, array]
+    });
+    Ok(crate::registry::scalar(NAMED_ZIP)?.call(named.collect()))
+}
+
 fn zipped_type(arguments: &Arguments) -> Result<DataType> {
-    let fields = arguments
-        .types
-        .iter()
-        .enumerate()
-        .map(|(index, list)| Ok((index.to_string(), element_type(list)?.clone())));
+    let names = (0..arguments.types.len()).step_by(2);
+    let fields =
+        names.map(|name| Ok((arguments.text(name)?, element_type(arguments.data_type(name + 1)?)?.clone())));
     Ok(list_of(struct_of(fields.collect::<Result<Vec<_>>>()?)))
 }
 
 fn arrays_zip(call: &Call) -> Result<ArrayRef> {
-    let lists = (0..call.arity()).map(|index| call.lists(index)).collect::<Result<Vec<_>>>()?;
+    let lists = (1..call.arity()).step_by(2).map(|index| call.lists(index)).collect::<Result<Vec<_>>>()?;
     // Here a pick is a row and a place in it, which each array then looks up for itself.
     let zipped = gather(call, &mut |row, picks| {
         let longest = lists.iter().try_fold(0, |longest, list| Some(list.range(row)?.len().max(longest)))?;
