@@ -10,6 +10,7 @@ pub mod cast;
 pub mod coercion;
 mod conditional;
 pub mod decimal;
+pub mod interval;
 mod operators;
 mod options;
 mod registry;

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{HigherOrderUDFImpl, ScalarUDF, ScalarUDFImpl};
 use crate::cast::CastFunction;
 use crate::scalar::LambdaFunction;
 use crate::udf::Function;
-use crate::{aggregate, cast, conditional, operators, scalar, session, window};
+use crate::{aggregate, cast, conditional, interval, operators, scalar, session, window};
 
 /// The scalar functions that users call.
 fn documented() -> Vec<Function> {
@@ -26,7 +26,8 @@ fn documented() -> Vec<Function> {
 }
 
 static SCALARS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
-    let functions = documented().into_iter().chain(aggregate::key_functions()).map(Function::into_udf);
+    let internal = aggregate::key_functions().into_iter().chain([interval::text_function()]);
+    let functions = documented().into_iter().chain(internal).map(Function::into_udf);
     let casts = CastFunction::ALL.map(|cast| Arc::new(cast.udf()));
     functions.chain(casts).map(|udf| (udf.name().to_owned(), udf)).collect()
 });

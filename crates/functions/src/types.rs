@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use skep_sql::{HiveType, StructField};
 
 use crate::decimal::MAX_PRECISION;
@@ -134,6 +134,13 @@ pub fn map_of(key: DataType, value: DataType) -> DataType {
 
 pub fn struct_of(fields: impl IntoIterator<Item = (impl Into<String>, DataType)>) -> DataType {
     DataType::Struct(fields.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect())
+}
+
+/// Whether a struct has the shape in which a UNIONTYPE is kept.
+pub fn is_union(fields: &Fields) -> bool {
+    let [tag, members @ ..] = &fields[..] else { return false };
+    let is_numbered = members.iter().enumerate().all(|(number, of)| *of.name() == format!("field{number}"));
+    tag.name() == "tag" && *tag.data_type() == DataType::Int8 && !members.is_empty() && is_numbered
 }
 
 /// The key and value types of a map.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
-use datafusion::functions_aggregate::bit_and_or_xor::{bit_and_udaf, bit_or_udaf, bit_xor_udaf};
+
 use datafusion::functions_aggregate::bool_and_or::{bool_and_udaf, bool_or_udaf};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{AggregateUDF, lit, when};
 
-use super::collected::{distribution, lists, picks};
+use super::collected::{bits, distribution, lists, ngrams, picks};
 use super::function::{Aggregate, Body};
 use super::moments::{self, Statistic};
 use super::totals::Total;
@@ -109,21 +109,30 @@ fn sums() -> Vec<Declaration> {
             .takes(&[Any])
             .prepared(addend)
     };
-    let bits = |udf, description| declare(udf, "integer", description).takes(&[Integral]);
+    let bitwise = |name, body, description| own(name, body, "integer", description).takes(&[Integral]);
     vec![
         total("sum", false, false, "The sum."),
         total("avg", true, false, "The mean.").alias("mean"),
         total("try_sum", false, true, "The sum, or NULL if it overflows."),
         total("try_avg", true, true, "The mean, or NULL if it overflows."),
-        bits(bit_and_udaf(), "The bits that are set in every value."),
-        bits(bit_or_udaf(), "The bits that are set in any value."),
-        bits(bit_xor_udaf(), "The bits that are set in an odd number of values."),
-        declare(bool_and_udaf(), "BOOLEAN", "Whether every value is true.").takes(&[Bool]).alias("every"),
+        bitwise("bit_and", bits::AND, "The bits that are set in every value."),
+        bitwise("bit_or", bits::OR, "The bits that are set in any value."),
+        bitwise("bit_xor", bits::XOR, "The bits that are set in an odd number of values."),
+        declare(bool_and_udaf(), "BOOLEAN", "Whether every value is true.")
+            .takes(&[Bool])
+            .prepared(|call, _| over_window(call, "min"))
+            .alias("every"),
         declare(bool_or_udaf(), "BOOLEAN", "Whether any value is true.")
             .takes(&[Bool])
+            .prepared(|call, _| over_window(call, "max"))
             .alias("any")
             .alias("some"),
     ]
+}
+
+/// DataFusion's `bool_and` and `bool_or` cannot slide, but false is less than true.
+fn over_window(call: &mut Invocation, extreme: &str) -> Result<()> {
+    if call.over_window { call.redirect(extreme) } else { Ok(()) }
 }
 
 fn addend(call: &mut Invocation, schema: &DFSchema) -> Result<()> {
@@ -245,6 +254,22 @@ fn collections() -> Vec<Declaration> {
             append_sort_key(call, schema)
         })
         .alias("string_agg"),
+        own(
+            "ngrams",
+            ngrams::NGRAMS,
+            "sentences, length, results[, precision]",
+            "The most frequent runs of words.",
+        )
+        .takes(&[Any, Int, Int, Int])
+        .optional(1),
+        own(
+            "context_ngrams",
+            ngrams::IN_CONTEXT,
+            "sentences, ARRAY<STRING>, results[, precision]",
+            "The words that most often fill the NULLs of a phrase.",
+        )
+        .takes(&[Any, Param::TextList, Int, Int])
+        .optional(1),
     ]
 }
 

@@ -22,8 +22,8 @@ pub use rules::is_castable;
 use rules::{check_castable, is_lossless};
 use skep_sql::HiveType;
 
-use crate::coercion::call;
-use crate::types::{self, DAY_TIME, MICROS_PER_DAY, STRING};
+use crate::interval;
+use crate::types::{self, STRING};
 use crate::zone::Zone;
 
 /// Casts an array of any Arrow type to any other. `zone` relates timestamps to numbers, and to strings
@@ -68,11 +68,11 @@ pub fn store_assignment(expr: Expr, column: &Field, schema: &DFSchema) -> Result
 impl CastFunction {
     /// This cast as a statement wrote it.
     pub(crate) fn written(self, expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
+        let expr = interval::before_cast(expr, to, schema)?;
         let from = expr.get_type(schema)?;
-        // As a number, an interval counts its last field. Only here is that field known.
-        if from == DAY_TIME && to.is_numeric() && is_difference_of_dates(&expr, schema) {
-            let day = lit(ScalarValue::DurationMicrosecond(Some(MICROS_PER_DAY)));
-            return self.apply(call("div", vec![expr, day], schema)?, &DataType::Int64, to);
+        // Beside a decimal, an integer literal counts for its own digits. One that was cast does not.
+        if from == *to && to.is_integer() && expr.as_literal().is_some() {
+            return Ok(Expr::Cast(Cast::new(Box::new(expr), from)));
         }
         self.apply(expr, &from, to)
     }
@@ -101,11 +101,6 @@ impl CastFunction {
         let target = types::from_arrow(to);
         Ok(relabel(self.udf().call(vec![expr, lit(target.to_string())]), &target, to))
     }
-}
-
-fn is_difference_of_dates(expr: &Expr, schema: &DFSchema) -> bool {
-    let is_date = |operand: &Expr| matches!(operand.get_type(schema), Ok(DataType::Date32));
-    matches!(expr, Expr::ScalarFunction(call) if call.name() == "subtract" && call.args.iter().all(is_date))
 }
 
 /// Takes an expression from the canonical form of `hive` to another Arrow form of it.

@@ -5,6 +5,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 
 use super::CastFunction;
+use crate::interval::Fields;
 use crate::types::{self, STRING, TIMESTAMP};
 use crate::udf::Param::Any;
 use crate::udf::{Function, arguments};
@@ -41,10 +42,9 @@ fn cast_only(args: Vec<Expr>, to: &DataType, schema: &DFSchema) -> Result<Expr> 
 
 fn type_of(args: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
     let [value] = arguments(args)?;
-    let name = match value.get_type(schema)? {
-        DataType::Interval(_) => "interval year to month".to_owned(),
-        DataType::Duration(_) => "interval day to second".to_owned(),
-        other => types::from_arrow(&other).to_string(),
+    let name = match Fields::of(&value, schema)? {
+        Some(fields) => format!("interval {fields}").to_lowercase(),
+        None => types::from_arrow(&value.get_type(schema)?).to_string(),
     };
     Ok(lit(ScalarValue::Utf8View(Some(name))))
 }

@@ -89,6 +89,7 @@ macro_rules! operator {
                 |call| evaluate(Op::$op, Overflow::$overflow, call),
             )
             .with_rewrite(|args, schema| typing::plan($name, Op::$op, args, schema))
+            .with_metadata(crate::interval::result_metadata)
     };
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, Int64Type, IntervalYearMonthType};
+use arrow::datatypes::{DataType, Int64Type, IntervalYearMonthType};
 use chrono::{Months, NaiveDate};
 use datafusion::common::Result;
 
@@ -33,12 +33,6 @@ pub(super) fn evaluate(op: Op, overflow: Overflow, call: &Call) -> Result<ArrayR
     }
     let rights = counts(&call.array(1)?)?;
     let pairs = lefts.iter().zip(&rights).map(|(left, right)| left.zip(right));
-    if op == Op::Divide {
-        let ratio = |(left, right): (i64, i64)| (right != 0).then(|| left as f64 / right as f64);
-        return Ok(Arc::new(
-            pairs.map(|pair| ratio(pair?)).collect::<arrow::array::PrimitiveArray<Float64Type>>(),
-        ));
-    }
     let zone = call.zone()?;
     let compute = |left: i64, right: i64| {
         let step = if op == Op::Subtract { right.checked_neg()? } else { right };

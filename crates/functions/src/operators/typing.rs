@@ -3,13 +3,15 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use skep_sql::query::IntervalUnit;
 
 use super::Op;
 use crate::cast::CastFunction;
 use crate::coercion::{common_type, places};
 use crate::decimal::{self, MAX_PRECISION};
+use crate::interval::Fields;
 use crate::registry;
-use crate::types::{self, DAY_TIME, MICROS_PER_DAY, TIMESTAMP};
+use crate::types::{self, DAY_TIME, TIMESTAMP};
 use crate::udf::{Arguments, arguments};
 
 /// The places after the point that a decimal result keeps even when it is short of digits.
@@ -35,6 +37,12 @@ pub(super) fn plan(name: &str, op: Op, args: Vec<Expr>, schema: &DFSchema) -> Re
     if matches!(op, Op::Add | Op::Multiply) && rank(op, &left_type) < rank(op, &right_type) {
         (left, left_type, right, right_type) = (right, right_type, left, left_type);
     }
+    // An interval of days leaves a date a date.
+    if left_type == DataType::Date32
+        && let Some(fields) = Fields::of(&right, schema)?.filter(|fields| fields.last == IntervalUnit::Day)
+    {
+        (right, right_type) = (fields.count(right, schema)?, DataType::Int64);
+    }
     let typing = resolve(op, &left_type, &right_type)?;
     let left = CastFunction::Cast.apply(left, &left_type, &typing.left)?;
     let right = CastFunction::Cast.apply(right, &right_type, &typing.right)?;
@@ -45,21 +53,15 @@ pub(super) fn result_type(op: Op, arguments: &Arguments) -> Result<DataType> {
     Ok(resolve(op, arguments.data_type(0)?, arguments.data_type(1)?)?.result)
 }
 
-/// A literal counts for what it is, not for what its type could hold: beside a decimal, 2 is a
-/// DECIMAL(1,0), and beside a date, an interval of whole days leaves it a date.
+/// Beside a decimal, an integer literal counts for its own digits: 2 is a DECIMAL(1,0).
 fn narrowed(operand: &Expr, other: &DataType) -> Option<ScalarValue> {
-    let integer = |value: i128| ScalarValue::Decimal128(Some(value), decimal::digits(value), 0);
-    match (operand.as_literal()?, other) {
-        (ScalarValue::Int16(Some(value)), DataType::Decimal128(..)) => Some(integer((*value).into())),
-        (ScalarValue::Int32(Some(value)), DataType::Decimal128(..)) => Some(integer((*value).into())),
-        (ScalarValue::Int64(Some(value)), DataType::Decimal128(..)) => Some(integer((*value).into())),
-        (ScalarValue::DurationMicrosecond(Some(micros)), DataType::Date32)
-            if micros % MICROS_PER_DAY == 0 =>
-        {
-            Some(ScalarValue::Int32(Some((micros / MICROS_PER_DAY) as i32)))
-        }
-        _ => None,
-    }
+    let value = match operand.as_literal().filter(|_| other.is_decimal())? {
+        ScalarValue::Int16(value) => i128::from((*value)?),
+        ScalarValue::Int32(value) => i128::from((*value)?),
+        ScalarValue::Int64(value) => i128::from((*value)?),
+        _ => return None,
+    };
+    Some(ScalarValue::Decimal128(Some(value), decimal::digits(value), 0))
 }
 
 fn rank(op: Op, data_type: &DataType) -> u8 {
@@ -145,7 +147,7 @@ fn temporal(op: Op, left: &DataType, right: &DataType) -> Option<Typing> {
                     (left.clone(), left.clone(), left.clone())
                 }
                 Multiply | Divide if is_number => (left.clone(), Float64, left.clone()),
-                Divide if right == left => (left.clone(), left.clone(), Float64),
+
                 Div if right == left => (left.clone(), left.clone(), Int64),
                 _ => return None,
             }

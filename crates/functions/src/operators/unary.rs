@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, bitwise_xor, lit};
 
 use super::Overflow;
 use super::temporal::{counts, from_counts};
+use crate::interval::result_metadata;
 use crate::udf::Param::{Integral, Interval, Number};
 use crate::udf::Returns::Like;
 use crate::udf::{Call, Function, arguments};
@@ -19,15 +20,15 @@ pub(super) fn functions() -> Vec<Function> {
     vec![
         Function::new("negative", "The value with its sign reversed: the operator -.")
             .takes(&[Number], Like(0), negative)
-            .takes(&[Interval], Like(0), negative),
+            .takes(&[Interval], Like(0), negative)
+            .with_metadata(result_metadata),
         Function::new("positive", "The value itself: the operator +.")
             .becomes(&[Number], unchanged)
             .becomes(&[Interval], unchanged),
-        Function::new("abs", "The value without its sign.").takes(&[Number], Like(0), absolute).takes(
-            &[Interval],
-            Like(0),
-            absolute,
-        ),
+        Function::new("abs", "The value without its sign.")
+            .takes(&[Number], Like(0), absolute)
+            .takes(&[Interval], Like(0), absolute)
+            .with_metadata(result_metadata),
         Function::new("bitwise_not", "The integer with every bit flipped: the operator ~.")
             .becomes(&[Integral], complement),
     ]

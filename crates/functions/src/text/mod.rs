@@ -113,6 +113,9 @@ fn printer(array: &dyn Array, style: Style) -> Result<Push> {
         }
         DataType::List(_) => enclosed("[", elements(array, style)?, "]"),
         DataType::Map(..) => enclosed("{", entries(array, style)?, "}"),
+        DataType::Struct(members) if types::is_union(members) => {
+            enclosed("{", alternative(array, style)?, "}")
+        }
         DataType::Struct(_) => enclosed("{", fields(array, style)?, "}"),
         other => {
             let canonical = types::canonical(other);
@@ -183,6 +186,21 @@ fn fields(array: &dyn Array, style: Style) -> Result<Push> {
             out.extend_from_slice(label.as_bytes());
             values.push(row, out);
         });
+    }))
+}
+
+/// A UNIONTYPE's tag and the member that it names.
+fn alternative(array: &dyn Array, style: Style) -> Result<Push> {
+    let columns = array.as_struct().columns();
+    let tags = columns[0].as_primitive::<Int8Type>().values().clone();
+    let members = columns[1..].iter().map(|of| Formatter::inner(of, style)).collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move |row, out| {
+        push_integer(out, tags[row].into());
+        out.push(b':');
+        match usize::try_from(tags[row]).ok().and_then(|tag| members.get(tag)) {
+            Some(member) => member.push(row, out),
+            None => out.extend_from_slice(b"null"),
+        }
     }))
 }
 

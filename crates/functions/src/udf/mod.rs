@@ -11,6 +11,7 @@ mod form;
 mod param;
 mod slices;
 
+use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -45,6 +46,9 @@ pub type Simplify = fn(&[Expr], &SimplifyContext) -> Result<Option<Expr>>;
 /// Finds the range of an argument for which a call equals a constant, so that scans can prune on it.
 pub type Preimage = fn(&[Expr], &Expr, &SimplifyContext) -> Result<PreimageResult>;
 
+/// Gives the metadata of a call's result from its arguments and its type.
+pub type Metadata = fn(&[FieldRef], &DataType) -> HashMap<String, String>;
+
 /// A built-in scalar function.
 #[derive(Debug, Clone)]
 pub struct Function {
@@ -55,12 +59,22 @@ pub struct Function {
     signature: Signature,
     simplify: Option<Simplify>,
     preimage: Option<Preimage>,
+    metadata: Option<Metadata>,
 }
 
 impl Function {
     pub fn new(name: &'static str, description: &'static str) -> Self {
         let signature = Signature::user_defined(Volatility::Immutable);
-        Self { name, aliases: vec![], description, forms: vec![], signature, simplify: None, preimage: None }
+        Self {
+            name,
+            aliases: vec![],
+            description,
+            forms: vec![],
+            signature,
+            simplify: None,
+            preimage: None,
+            metadata: None,
+        }
     }
 
     pub fn alias(mut self, alias: &str) -> Self {
@@ -118,6 +132,11 @@ impl Function {
 
     pub fn with_preimage(mut self, preimage: Preimage) -> Self {
         self.preimage = Some(preimage);
+        self
+    }
+
+    pub fn with_metadata(mut self, metadata: Metadata) -> Self {
+        self.metadata = Some(metadata);
         self
     }
 
@@ -243,7 +262,9 @@ impl ScalarUDFImpl for Function {
         let literals: Vec<_> = args.scalar_arguments.iter().copied().chain(defaults).collect();
         let arguments = Arguments::new(&types, &literals);
         let data_type = form.returns.of(&arguments).map_err(|error| named(self.name, error))?;
-        Ok(Arc::new(Field::new(self.name, data_type, true)))
+        let metadata =
+            self.metadata.map(|metadata| metadata(args.arg_fields, &data_type)).unwrap_or_default();
+        Ok(Arc::new(Field::new(self.name, data_type, true).with_metadata(metadata)))
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {

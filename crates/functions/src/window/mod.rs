@@ -102,7 +102,11 @@ fn window_function(
     if call.distinct || call.filter.is_some() {
         return plan_err!("{name} takes neither DISTINCT nor FILTER");
     }
-    if call.order_by.is_empty() && !matches!(name, "first_value" | "last_value") {
+    // Hive numbers the rows of a partition in any order, and scripts drop duplicates that way.
+    if call.order_by.is_empty()
+        && call.partition_by.is_empty()
+        && !matches!(name, "first_value" | "last_value")
+    {
         return plan_err!("{name} needs an ordered window; write OVER (... ORDER BY ...)");
     }
     let cast =

@@ -4,6 +4,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, lit};
 use skep_functions::decimal::MAX_PRECISION;
+use skep_functions::interval::Fields;
 use skep_functions::{Zone, cast, cast_expr, types};
 use skep_sql::query::{IntervalUnit, hive_type};
 use sqlparser::ast::{self, Spanned, Value, ValueWithSpan};
@@ -126,21 +127,15 @@ fn decimal(text: &str) -> Option<ScalarValue> {
 }
 
 /// An interval's length in months or microseconds, and its largest and smallest unit.
-pub(super) fn interval_parts(interval: &ast::Interval) -> Option<(i64, IntervalUnit, IntervalUnit)> {
+pub(super) fn interval_parts(interval: &ast::Interval) -> Option<(i64, Fields)> {
     let unit = |field: &Option<_>| IntervalUnit::of(field.as_ref()?);
-    Some((
-        interval.value.to_string().parse().ok()?,
-        unit(&interval.leading_field)?,
-        unit(&interval.last_field)?,
-    ))
+    let fields = Fields { first: unit(&interval.leading_field)?, last: unit(&interval.last_field)? };
+    Some((interval.value.to_string().parse().ok()?, fields))
 }
 
 pub(super) fn interval(interval: &ast::Interval) -> Result<Expr> {
-    let value = interval_parts(interval).and_then(|(length, first, _)| match first.counts_months() {
-        true => Some(ScalarValue::IntervalYearMonth(Some(length.try_into().ok()?))),
-        false => Some(ScalarValue::DurationMicrosecond(Some(length))),
-    });
-    value.map(lit).ok_or_else(|| PlanError::invalid("The interval is too long", interval.value.span()))
+    let literal = interval_parts(interval).and_then(|(length, fields)| fields.literal(length));
+    literal.ok_or_else(|| PlanError::invalid("The interval is too long", interval.value.span()))
 }
 
 pub(super) fn escape_character(escape: &ValueWithSpan) -> Result<char> {

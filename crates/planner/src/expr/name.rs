@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use skep_functions::text::{Formatter, Style};
-use skep_sql::query::{IntervalUnit, hive_type};
+use skep_sql::query::hive_type;
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Expr, Subscript, UnaryOperator, Value};
 
 use super::column::BARE_FUNCTIONS;
@@ -124,9 +124,9 @@ impl Namer<'_> {
             Expr::TypedString(typed) => {
                 format!("{} {}", typed.data_type.to_string().to_uppercase(), typed.value)
             }
-            Expr::Interval(interval) => {
-                literal::interval_parts(interval).map(interval_text).unwrap_or_default()
-            }
+            Expr::Interval(interval) => literal::interval_parts(interval)
+                .map(|(length, fields)| fields.text(length))
+                .unwrap_or_default(),
             Expr::Function(function) => Call::of(function).map(|call| self.call(&call)).unwrap_or_default(),
             Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => {
                 format!("-{}", text(expr))
@@ -322,21 +322,4 @@ fn constant(value: &Value) -> String {
 pub(crate) fn value_text(value: &ScalarValue) -> Option<String> {
     let array = value.to_array().ok().filter(|_| !value.is_null())?;
     Some(Formatter::try_new(&array, Style::Wire).ok()?.string(0))
-}
-
-/// `INTERVAL '1 02' DAY TO HOUR`
-fn interval_text((length, first, last): (i64, IntervalUnit, IntervalUnit)) -> String {
-    let mut text = String::from(if length < 0 { "-" } else { "" });
-    let mut rest = length.unsigned_abs();
-    for unit in first.through(last) {
-        let width = if unit > IntervalUnit::Day { 2 } else { 0 };
-        text.extend((unit != first).then(|| unit.separator()));
-        text += &format!("{:0width$}", rest / unit.length().unsigned_abs());
-        rest %= unit.length().unsigned_abs();
-    }
-    if rest > 0 {
-        text += format!(".{rest:06}").trim_end_matches('0');
-    }
-    let fields = [first, last].iter().dedup().map(|unit| format!("{unit:?}").to_uppercase()).join(" TO ");
-    format!("INTERVAL '{text}' {fields}")
 }

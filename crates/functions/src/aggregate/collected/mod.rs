@@ -4,9 +4,11 @@
 //! when it must. Whenever the store has doubled, the aggregate's [`Recipe`] drops what it no longer needs,
 //! so memory follows the size of the answer rather than of the input.
 
+pub(super) mod bits;
 pub(super) mod distribution;
 mod grouped;
 pub(super) mod lists;
+pub(super) mod ngrams;
 pub(super) mod picks;
 
 use std::sync::Arc;
@@ -44,6 +46,17 @@ struct Recipe {
     compact: Option<Step<Grouped>>,
     /// Gives one value for each group, from rows that have been compacted.
     finish: Step<ArrayRef>,
+}
+
+impl Recipe {
+    /// For a compaction that leaves each group only the row that is its result.
+    fn keeping_one(required: Option<usize>, compact: Step<Grouped>) -> Self {
+        Self {
+            required,
+            compact: Some(compact),
+            finish: Box::new(|rows| rows.pick(|mut group| group.next())),
+        }
+    }
 }
 
 impl Collection {

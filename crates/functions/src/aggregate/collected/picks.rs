@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::grouped::Grouped;
-use super::{Collection, Recipe, Step};
+use super::{Collection, Recipe};
 use crate::aggregate::function::Setup;
 use crate::types;
 
@@ -37,15 +37,10 @@ fn keyed(value: &DataType, key: Option<&DataType>) -> Option<DataType> {
     types::is_orderable(key?).then(|| value.clone())
 }
 
-/// Compaction leaves each group its one row.
-fn keeping(required: Option<usize>, compact: Step<Grouped>) -> Recipe {
-    Recipe { required, compact: Some(compact), finish: Box::new(|rows| rows.pick(|mut group| group.next())) }
-}
-
 fn by_position(setup: &Setup, choose: fn(Range<usize>) -> Option<usize>) -> Result<Recipe> {
     let compact =
         move |rows: &Grouped| rows.select(|group, chosen| chosen.extend(choose(group).map(|row| row as u32)));
-    Ok(keeping(setup.flag(1, "second argument")?.then_some(0), Box::new(compact)))
+    Ok(Recipe::keeping_one(setup.flag(1, "second argument")?.then_some(0), Box::new(compact)))
 }
 
 /// Of rows with equal keys the later wins, as in Spark.
@@ -61,5 +56,5 @@ fn by_key(wanted: Ordering) -> Recipe {
             chosen.extend(best.map(|row| row as u32));
         })
     };
-    keeping(Some(1), Box::new(compact))
+    Recipe::keeping_one(Some(1), Box::new(compact))
 }
