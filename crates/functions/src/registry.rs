@@ -38,7 +38,13 @@ pub(crate) fn scalar(name: &str) -> Result<Arc<ScalarUDF>> {
 }
 
 /// Gives a session Hive's functions. Call it after `with_default_features`, on executors too.
-pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
+pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    builder
+        .config()
+        .get_or_insert_default()
+        .options_mut()
+        .extensions
+        .insert(crate::SessionOptions::default());
     // DataFusion's own would answer to Hive's names with other meanings; only its field access stays.
     builder
         .with_scalar_functions(SCALARS.values().cloned().chain([get_field()]).collect())

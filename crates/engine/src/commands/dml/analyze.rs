@@ -6,12 +6,12 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use skep_catalog::{Change, ColumnStatistics, Statistics};
-use skep_functions::{Zone, cast, cast_expr, types};
+use skep_functions::{Zone, cast, types};
 use skep_sql::{Analyze, AnalyzeScope};
 
 use super::destination::Destination;
@@ -128,16 +128,12 @@ impl Measure {
         }
     }
 
-    fn expr(self, state: &SessionState, field: &FieldRef, schema: &DFSchema) -> Result<Expr> {
+    fn expr(self, state: &SessionState, field: &FieldRef) -> Result<Expr> {
         let value = Expr::Column(Column::from_name(field.name()));
         let length = || Ok::<_, Error>(state.udf("octet_length")?.call(vec![value.clone()]));
         let (function, argument) = match self {
             Self::Present => ("count", value),
-            // The sketch takes no floating-point numbers.
-            Self::Distinct if field.data_type().is_floating() => {
-                ("approx_distinct", cast_expr(value, &types::STRING, schema)?)
-            }
-            Self::Distinct => ("approx_distinct", value),
+            Self::Distinct => ("approx_count_distinct", value),
             Self::Min => ("min", value),
             Self::Max => ("max", value),
             Self::AverageLength => ("avg", length()?),
@@ -175,7 +171,7 @@ async fn measure(
         .collect();
     let mut aggregates = vec![state.udaf("count")?.call(vec![lit(1_i64)])];
     for (index, (field, measure)) in measures.iter().enumerate() {
-        aggregates.push(measure.expr(state, field, scan.schema())?.alias(format!("measure {index}")));
+        aggregates.push(measure.expr(state, field)?.alias(format!("measure {index}")));
     }
     let groups = keys.iter().map(|key| Expr::Column(Column::from_name(key.name())));
     let mut findings = Findings::new();
