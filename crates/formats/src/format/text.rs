@@ -57,7 +57,14 @@ pub(crate) struct Csv {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum CsvDialect {
     OpenCsv,
-    Spark { null: Vec<u8>, comment: Option<u8>, trim_start: bool, trim_end: bool, quote_all: bool },
+    Spark {
+        null: Vec<u8>,
+        comment: Option<u8>,
+        trim_start: bool,
+        trim_end: bool,
+        quote_all: bool,
+        infer_types: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -238,6 +245,7 @@ impl Csv {
             trim_start: properties.flag("ignoreLeadingWhiteSpace"),
             trim_end: properties.flag("ignoreTrailingWhiteSpace"),
             quote_all: properties.flag("quoteAll"),
+            infer_types: properties.flag("inferSchema"),
         };
         let (quote, escape) = (properties.ascii("quote", b'"')?, properties.ascii("escape", b'\\')?);
         Ok(Self { separator: separator.into(), quote, escape, dialect })

@@ -1,5 +1,6 @@
 //! A look at one file before it is trusted: its columns, and whether it suits a table.
 
+mod infer;
 mod sample;
 
 use std::sync::Arc;
@@ -16,14 +17,15 @@ use crate::format::{Format, Kind};
 use crate::scan::FilePart;
 use crate::{avro, orc, parquet};
 
-/// The names and types that a Parquet, ORC or Avro file gives its columns.
+/// The names and types that a Parquet, ORC or Avro file gives its columns, or that Spark would infer
+/// for a table `USING csv`, `json` or `text`.
 pub async fn file_columns(
     store: &Arc<dyn ObjectStore>,
     file: &ObjectMeta,
     format: &Format,
 ) -> Result<Vec<(String, HiveType)>, FormatError> {
-    match format.kind {
-        Kind::Text(_) => return Err(FormatError::NoSchema(format.name())),
+    match &format.kind {
+        Kind::Text(text) => infer::columns(text, format.name(), &FilePart::whole(store, file)).await,
         Kind::Parquet(_) => parquet::columns(store, file).await,
         Kind::Orc(_) => orc::columns(store, file).await,
         Kind::Avro(_) => avro::columns(&FilePart::whole(store, file)).await,

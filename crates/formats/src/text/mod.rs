@@ -13,6 +13,7 @@ use skep_sql::HiveType;
 
 pub(crate) use self::charset::Charset;
 pub(crate) use self::decode::Decoder;
+pub(crate) use self::decode::csv::CsvSplitter;
 pub(crate) use self::decode::regex::compile_row_pattern;
 pub(crate) use self::encode::encoder;
 use self::lines::Lines;

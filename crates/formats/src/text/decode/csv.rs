@@ -13,23 +13,34 @@ use crate::text::time::TimeForms;
 /// A field's value, if it has one, and the rest of the row if a separator followed.
 type Split<'a> = (Option<Cow<'a, [u8]>>, Option<&'a [u8]>);
 
-pub(super) struct CsvDecoder {
+pub(crate) struct CsvSplitter {
     format: Csv,
-    projection: Projection,
-    scalars: Scalars,
     /// The bytes that end a run of ordinary ones.
     special: [bool; 256],
 }
 
-impl CsvDecoder {
-    pub fn new(format: &Csv, projection: Projection, time: TimeForms) -> Self {
-        let scalars =
-            Scalars { time, integer_fractions: false, extended_booleans: false, base64_binary: false };
+impl CsvSplitter {
+    pub fn new(format: &Csv) -> Self {
         let mut special = [false; 256];
         for byte in [format.quote, format.escape, format.separator.first().copied()].into_iter().flatten() {
             special[usize::from(byte)] = true;
         }
-        Self { format: format.clone(), projection, scalars, special }
+        Self { format: format.clone(), special }
+    }
+
+    /// True for a line that is not a row.
+    pub fn skips(&self, row: &[u8]) -> bool {
+        let CsvDialect::Spark { comment, .. } = self.format.dialect else { return false };
+        row.trim_ascii().is_empty() || row.first().copied() == comment
+    }
+
+    pub fn fields<'a>(&self, row: &'a [u8]) -> impl Iterator<Item = Option<Cow<'a, [u8]>>> {
+        let mut rest = (!row.is_empty()).then_some(row);
+        std::iter::from_fn(move || {
+            let (value, after) = rest.map(|text| self.field(text, row.len() - text.len()))?;
+            rest = after;
+            Some(value)
+        })
     }
 
     fn after_separator<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
@@ -152,25 +163,30 @@ impl CsvDecoder {
     }
 }
 
+pub(super) struct CsvDecoder {
+    splitter: CsvSplitter,
+    projection: Projection,
+    scalars: Scalars,
+}
+
+impl CsvDecoder {
+    pub fn new(format: &Csv, projection: Projection, time: TimeForms) -> Self {
+        Self { splitter: CsvSplitter::new(format), projection, scalars: Scalars::strict(time) }
+    }
+}
+
 impl RowDecoder for CsvDecoder {
     fn skips(&self, row: &[u8]) -> bool {
-        let CsvDialect::Spark { comment, .. } = self.format.dialect else { return false };
-        row.trim_ascii().is_empty() || row.first().copied() == comment
+        self.splitter.skips(row)
     }
 
     fn decode(&self, rows: &[&[u8]]) -> FileResult<Vec<ArrayRef>> {
         let mut columns = self.projection.empty_cells(rows.len());
         for row in rows {
-            let mut rest = (!row.is_empty()).then_some(*row);
-            let mut passed = 0;
+            let (mut fields, mut passed) = (self.splitter.fields(row), 0);
             for (cells, &index) in columns.iter_mut().zip(&self.projection.wanted) {
-                let mut value = None;
-                for _ in passed..=index {
-                    (value, rest) =
-                        rest.map_or((None, None), |text| self.field(text, row.len() - text.len()));
-                }
+                cells.push(fields.nth(index - passed).flatten());
                 passed = index + 1;
-                cells.push(value);
             }
         }
         let types = self.projection.types.iter();

@@ -1,7 +1,7 @@
 //! Rows of text to Arrow. A decoder first cuts out the cells of the wanted columns, without copying,
 //! and then parses one column at a time.
 
-mod csv;
+pub(super) mod csv;
 mod delimited;
 mod json;
 mod nested;

@@ -30,9 +30,7 @@ impl RegexDecoder {
         time: TimeForms,
     ) -> FileResult<Self> {
         let pattern = compile_row_pattern(pattern, ignore_case).map_err(Fault::content)?;
-        let scalars =
-            Scalars { time, integer_fractions: false, extended_booleans: false, base64_binary: false };
-        Ok(Self { pattern, projection, scalars })
+        Ok(Self { pattern, projection, scalars: Scalars::strict(time) })
     }
 }
 

@@ -40,6 +40,10 @@ pub(super) struct Scalars {
 }
 
 impl Scalars {
+    pub fn strict(time: TimeForms) -> Self {
+        Self { time, integer_fractions: false, extended_booleans: false, base64_binary: false }
+    }
+
     pub fn column(&self, hive: &HiveType, cells: &[Cell]) -> FileResult<ArrayRef> {
         Ok(match *hive {
             HiveType::Boolean => {
