@@ -6,6 +6,7 @@
 
 mod estimate;
 mod joins;
+mod yield_after_joins;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 
 use crate::joins::PlanJoins;
+use crate::yield_after_joins::YieldAfterJoins;
 
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     for rule in &mut builder.physical_optimizers().get_or_insert_default().rules {
@@ -21,5 +23,5 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             *rule = Arc::new(PlanJoins);
         }
     }
-    builder
+    builder.with_physical_optimizer_rule(Arc::new(YieldAfterJoins))
 }

@@ -56,7 +56,9 @@ pub(super) fn offload(
     };
     (stage.query_id, stage.num) = (query.unwrap_or_else(Uuid::new_v4), last_stage + 1);
     let boundary = boundary.with_input_stage(Stage::Local(stage))?;
-    Ok(Arc::new(DistributedExec::new(boundary).with_metrics_collection(options.collect_metrics)))
+    // EXPLAIN does not show the stage below a boundary that is itself the root.
+    let gather = Arc::new(CoalescePartitionsExec::new(boundary));
+    Ok(Arc::new(DistributedExec::new(gather).with_metrics_collection(options.collect_metrics)))
 }
 
 /// Whether a stage does no more than pass on the rows of the stage below.

@@ -42,6 +42,10 @@ impl PhysicalOptimizerRule for PlanJoins {
     }
 }
 
+pub(crate) fn is_join(plan: &dyn ExecutionPlan) -> bool {
+    plan.is::<HashJoinExec>() || plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>()
+}
+
 /// Replaces each tree of inner joins with the cheapest tree over the same inputs.
 fn reorder(plan: Arc<dyn ExecutionPlan>, estimator: &mut Estimator) -> Result<Arc<dyn ExecutionPlan>> {
     if let Some(mut graph) = JoinGraph::of(&plan)? {
@@ -64,8 +68,7 @@ fn choose_sides(
     estimator: &mut Estimator,
     config: &ConfigOptions,
 ) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
-    let is_join = plan.is::<HashJoinExec>() || plan.is::<NestedLoopJoinExec>() || plan.is::<CrossJoinExec>();
-    let (true, &[left, right]) = (is_join, plan.children().as_slice()) else {
+    let (true, &[left, right]) = (is_join(plan.as_ref()), plan.children().as_slice()) else {
         return Ok(Transformed::no(plan));
     };
     let mut size = |side: &Arc<dyn ExecutionPlan>| {
