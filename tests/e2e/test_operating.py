@@ -1,5 +1,6 @@
 """What an administrator meets: settings, ports, metrics, logs and shutdown."""
 
+import contextlib
 import json
 import os
 import signal
@@ -68,8 +69,9 @@ def test_junk_on_the_http_cluster_and_task_ports_disturbs_nothing(tmp_path):
         for port in (server.http_port, cluster_port, int(task_address.rpartition(":")[2])):
             with socket.create_connection(("127.0.0.1", port), timeout=60) as junk:
                 junk.sendall(b"\xff\x00 not a protocol at all, for sure\r\n\r\n")
-                while junk.recv(4096):
-                    pass
+                with contextlib.suppress(ConnectionResetError):
+                    while junk.recv(4096):
+                        pass
         with Sql(server.hive_port) as sql:
             sql("CREATE TABLE t AS SELECT 1 AS n")
             assert sql("SELECT n FROM t") == [(1,)]

@@ -35,6 +35,13 @@ def test_set_shows_no_secret(sql):
     assert "hunter2" not in str(shown)
 
 
+def test_a_timeout_stops_a_join_that_reads_no_more_input(sql):
+    sql("CREATE TABLE t AS SELECT explode(sequence(1, 5000)) AS n")
+    sql("SET hive.query.timeout.seconds=1")
+    with pytest.raises(SqlError, match="QUERY_TIMEOUT"):
+        sql("SELECT max(a.n + b.n + c.n) FROM t a, t b, t c")
+
+
 def test_explain_runs_nothing(sql):
     sql("CREATE TABLE t (n INT)")
     [(plan,)] = sql("EXPLAIN EXTENDED INSERT INTO t VALUES (1)")

@@ -88,7 +88,7 @@ impl Context {
     /// Starts a plan, on the executors if it gains from them. Dropping the stream stops it.
     pub(crate) async fn stream(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
         let planner = self.planner()?;
-        planner.start(planner.plan(plan, false).await?)
+        planner.start(planner.plan(plan).await?)
     }
 
     /// Runs a plan whose result is known to be small.

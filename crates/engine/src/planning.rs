@@ -88,6 +88,7 @@ fn scope(user: &UserName, warehouse: &Location, settings: &Settings) -> Scope {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Planner {
     state: SharedState,
     crew: Option<Crew>,
@@ -99,13 +100,18 @@ impl Planner {
         (*self.state).borrow()
     }
 
-    /// Optimizes a plan, and spreads it over the executors if it gains from them. A `measured` plan has
-    /// them report what each operator did.
-    pub(crate) async fn plan(&self, plan: &LogicalPlan, measured: bool) -> Result<Arc<dyn ExecutionPlan>> {
+    /// A planner whose executors report what each operator did.
+    pub(crate) fn measuring(&self) -> Result<Self> {
+        let state =
+            if self.crew.is_some() { Arc::new(Crew::measuring(self.state())?) } else { self.state.clone() };
+        Ok(Self { state, ..self.clone() })
+    }
+
+    /// Optimizes a plan, and spreads it over the executors if it gains from them.
+    pub(crate) async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = &self.state().optimize(plan)?;
         tables::list_files(&self.warehouse, self.state(), plan).await?;
         Ok(match &self.crew {
-            Some(_) if measured => Crew::plan(&Crew::measuring(self.state())?, plan).await?,
             Some(_) => Crew::plan(self.state(), plan).await?,
             None => self.state().query_planner().create_physical_plan(plan, self.state()).await?,
         })

@@ -52,8 +52,8 @@ async fn plans(
 }
 
 async fn render(context: &Context, logical: &LogicalPlan, mode: ExplainMode) -> Result<String> {
-    let planner = context.planner()?;
-    let physical = planner.plan(logical, mode == ExplainMode::Analyze).await?;
+    let planner = context.planner()?.measuring()?;
+    let physical = planner.plan(logical).await?;
     let stages = if mode == ExplainMode::Analyze {
         planner.start(physical.clone())?.try_for_each(|_| std::future::ready(Ok(()))).await?;
         skep_cluster::explain_with_metrics(physical).await?
