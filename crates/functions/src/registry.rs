@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::get_field;
+use datafusion::functions_aggregate::approx_distinct::approx_distinct_udaf;
 use datafusion::logical_expr::{HigherOrderUDFImpl, ScalarUDF, ScalarUDFImpl};
 
 use crate::cast::CastFunction;
@@ -45,13 +46,16 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         .options_mut()
         .extensions
         .insert(crate::SessionOptions::default());
-    // DataFusion's own would answer to Hive's names with other meanings; only its field access stays.
+    // DataFusion's own would answer to Hive's names with other meanings; its field access stays, and the
+    // sketch with which ANALYZE counts.
     builder
         .with_scalar_functions(SCALARS.values().cloned().chain([get_field()]).collect())
         .with_higher_order_functions(
             scalar::lambda_functions().into_iter().map(LambdaFunction::into_udf).collect(),
         )
-        .with_aggregate_functions(aggregate::all().iter().map(|of| Arc::clone(&of.udf)).collect())
+        .with_aggregate_functions(
+            aggregate::all().iter().map(|of| Arc::clone(&of.udf)).chain([approx_distinct_udaf()]).collect(),
+        )
         .with_window_functions(window::all().iter().map(|of| Arc::clone(&of.udf)).collect())
 }
 

@@ -133,7 +133,11 @@ impl Measure {
         let length = || Ok::<_, Error>(state.udf("octet_length")?.call(vec![value.clone()]));
         let (function, argument) = match self {
             Self::Present => ("count", value),
-            Self::Distinct => ("approx_count_distinct", value),
+            // The sketch takes no floating-point numbers.
+            Self::Distinct if field.data_type().is_floating() => {
+                ("approx_distinct", datafusion::logical_expr::cast(value, DataType::Utf8View))
+            }
+            Self::Distinct => ("approx_distinct", value),
             Self::Min => ("min", value),
             Self::Max => ("max", value),
             Self::AverageLength => ("avg", length()?),
