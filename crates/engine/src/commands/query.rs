@@ -177,7 +177,9 @@ impl<'a> Resolver<'a> {
         }
         let buckets =
             table.storage.buckets.as_ref().map(|buckets| buckets.columns.clone()).unwrap_or_default();
-        Ok(Relation::table(database, tables::provider(self.context, table)?).with_buckets(buckets))
+        let version = tables::bucketing_version(&table);
+        let relation = Relation::table(database, tables::provider(self.context, table)?);
+        Ok(relation.with_buckets(buckets).with_bucketing_version(version))
     }
 
     fn expand<'s>(&'s mut self, table: &'s Table, view: &'s View) -> BoxFuture<'s, Result<LogicalPlan>> {

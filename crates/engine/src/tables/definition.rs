@@ -80,6 +80,11 @@ fn refuse_table_formats(table: &Table) -> Result<()> {
     Ok(())
 }
 
+/// Which of Hive's two hashes chooses a row's bucket.
+pub(crate) fn bucketing_version(table: &Table) -> i32 {
+    if table.properties.get("bucketing_version").is_some_and(|version| version == "2") { 2 } else { 1 }
+}
+
 /// The table's directory, which also names its lock.
 pub(crate) fn location(table: &Table) -> Result<Location> {
     if table.is_view() {
