@@ -7,6 +7,7 @@ import os
 from unittest import mock
 
 import pytest
+from pyhive.exc import OperationalError
 from TCLIService import ttypes
 
 from support.client import Sql, SqlError
@@ -40,14 +41,18 @@ class User(Sql):
         """The rows of a metadata call."""
         request = getattr(ttypes, f"T{call}Req")(self.connection.sessionHandle, **filters)
         handle = getattr(self.connection.client, call)(request).operationHandle
-        columns = self.connection.client.FetchResults(ttypes.TFetchResultsReq(handle, 0, 1000)).results.columns
+        columns = self.connection.client.FetchResults(
+            ttypes.TFetchResultsReq(handle, 0, 1000)
+        ).results.columns
         return list(zip(*(column.stringVal.values for column in columns if column.stringVal), strict=True))
 
 
 @pytest.fixture(scope="module")
 def server(kdc, tmp_path_factory):
     flags = ["--sasl-qop=auth", "--admin=root", "--group=auditors=carol", "--proxy-user=hue=@auditors"]
-    with Server(tmp_path_factory.mktemp("grants"), *kdc.flags("skep/127.0.0.1"), *flags, env=kdc.env) as server:
+    with Server(
+        tmp_path_factory.mktemp("grants"), *kdc.flags("skep/127.0.0.1"), *flags, env=kdc.env
+    ) as server:
         yield server
 
 
@@ -170,7 +175,9 @@ def test_each_privilege_allows_only_its_own_statements(alice, bob, pay):
     alice("GRANT ALL ON pay TO bob")
     bob(f"ALTER TABLE {pay} DROP PARTITION (team = 'z')")
     bob.is_refused(f"GRANT SELECT ON {pay} TO carol", "GRANT OPTION")
-    bob.is_refused(f"ALTER TABLE {pay} RENAME TO {bob('SELECT current_database()')[0][0]}.pay", "does not own")
+    bob.is_refused(
+        f"ALTER TABLE {pay} RENAME TO {bob('SELECT current_database()')[0][0]}.pay", "does not own"
+    )
     alice("REVOKE ALL ON pay FROM bob")
     bob.is_refused(f"SELECT * FROM {pay}", "SELECT")
 
@@ -251,12 +258,21 @@ def test_a_path_in_or_above_a_table_needs_that_tables_privileges(root, bob, pay,
 
     root(f"GRANT ALL ON URI '{home}' TO bob")
     root(f"GRANT ALL ON URI '{link.parent}' TO bob")
-    for path in home / "pay", home / "pay/team=x", home, own / f"../{home.name}/pay", f"file://{home}//pay/", link:
+    for path in (
+        home / "pay",
+        home / "pay/team=x",
+        home,
+        own / f"../{home.name}/pay",
+        f"file://{home}//pay/",
+        link,
+    ):
         for statement in statements:
             bob.is_refused(statement.format(path), f"table {pay}")
     root(f"REVOKE ALL ON URI '{link.parent}' FROM bob")
     bob.is_refused(f"LOAD DATA LOCAL INPATH '{home}/p*/team=?/*' INTO TABLE mine", f"table {pay}")
-    bob.is_refused(f"ALTER TABLE parts ADD PARTITION (p = 1) LOCATION '../../{home.name}/pay'", f"table {pay}")
+    bob.is_refused(
+        f"ALTER TABLE parts ADD PARTITION (p = 1) LOCATION '../../{home.name}/pay'", f"table {pay}"
+    )
 
     # Reading is not enough to move the files, or to own a table over them.
     root(f"GRANT SELECT ON {pay} TO bob")
@@ -357,10 +373,15 @@ def test_a_proxy_has_the_privileges_of_the_user_it_acts_for(server, kdc, alice, 
     line = server.audit()[-1]
     assert (line["principal"], line["user"], line["outcome"]) == (f"hue@{REALM}", "carol", "ok")
     assert line["objects"] == [{"kind": "table", "name": pay, "privilege": "SELECT"}]
-    with pytest.raises(AssertionError, match="hue may not act for alice"):
+    with pytest.raises(OperationalError, match="hue may not act for alice"):
         User(server, kdc, "hue", configuration={"hive.server2.proxy.user": "alice"})
     line = server.audit()[-1]
-    assert (line["event"], line["login"], line["user"], line["outcome"]) == ("login", "hue", "alice", "refused")
+    assert (line["event"], line["login"], line["user"], line["outcome"]) == (
+        "login",
+        "hue",
+        "alice",
+        "refused",
+    )
 
 
 def test_the_audit_log_holds_no_secret(server, bob):

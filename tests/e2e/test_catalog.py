@@ -69,8 +69,15 @@ def test_of_two_that_create_one_table_exactly_one_succeeds(sessions):
 @pytest.mark.parametrize("file", ["catalog/partitions.slt", "catalog/grants.slt", "workflows/partitions.slt"])
 def test_sql_file_on_postgres(postgres, tmp_path, file):
     with Server(tmp_path, f"--catalog={postgres.new_database()}") as server:
-        command = [sys.executable, ROOT / "tests/sql/run.py", f"--port={server.hive_port}", ROOT / "tests/sql" / file]
-        run = subprocess.run(command, env={**os.environ, "TMPDIR": str(server.files)}, capture_output=True, text=True)
+        command = [
+            sys.executable,
+            ROOT / "tests/sql/run.py",
+            f"--port={server.hive_port}",
+            ROOT / "tests/sql" / file,
+        ]
+        run = subprocess.run(
+            command, env={**os.environ, "TMPDIR": str(server.files)}, capture_output=True, text=True
+        )
     assert run.returncode == 0, run.stdout + run.stderr
 
 

@@ -17,21 +17,27 @@ class Postgres:
 
     def __init__(self) -> None:
         self.port = free_port()
-        self._programs = max(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(path.parent.name))
+        self._programs = max(
+            Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: int(path.parent.name)
+        )
         # PostgreSQL will not run as root, and nobody else can enter root's test folders.
         self._user = "postgres" if os.geteuid() == 0 else None
         self._home = Path(tempfile.mkdtemp(prefix="skep-postgres-"))
         (self._home / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self._home, self._user)
-        self._run("initdb", "-D", "data", "-U", "skep", "-A", "scram-sha-256", "--pwfile=password", "--no-sync")
+        self._run(
+            "initdb", "-D", "data", "-U", "skep", "-A", "scram-sha-256", "--pwfile=password", "--no-sync"
+        )
         self.start()
 
     def _run(self, program: str, *arguments: str) -> str:
         env = {"PGHOST": "127.0.0.1", "PGPORT": str(self.port), "PGUSER": "skep", "PGPASSWORD": PASSWORD}
         command = [self._programs / program, *arguments]
         env["LC_ALL"] = "C.UTF-8"
-        done = subprocess.run(command, cwd=self._home, user=self._user, env=env, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=self._home, user=self._user, env=env, capture_output=True, text=True
+        )
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
         return done.stdout
