@@ -8,6 +8,8 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::{ConfigOptions, TableParquetOptions};
@@ -102,7 +104,8 @@ impl FileSource for FormatSource {
             zone: self.zone,
         };
         let opener = ColumnOpener { source: self.clone(), store, wanted, partition };
-        ProjectionOpener::try_new(projection, Arc::new(opener), table.file_schema())
+        let inner = ProjectionOpener::try_new(projection, Arc::new(opener), table.file_schema())?;
+        Ok(Arc::new(DeclaredSchema { inner, schema: config.projected_schema()? }))
     }
 
     fn table_schema(&self) -> &TableSchema {
@@ -237,4 +240,23 @@ impl FileOpener for ColumnOpener {
 pub(crate) fn without_panics(batches: Batches) -> Batches {
     let caught = AssertUnwindSafe(batches).catch_unwind();
     caught.map(|outcome| outcome.unwrap_or_else(|_| Err(Fault::content("it is damaged")))).boxed()
+}
+
+/// Gives every batch the scan's own schema. [`ProjectionOpener`] turns a file's partition values into
+/// constants, and calls each that is not NULL non-nullable, which makes its batches unlike other files'.
+struct DeclaredSchema {
+    inner: Arc<dyn FileOpener>,
+    schema: SchemaRef,
+}
+
+impl FileOpener for DeclaredSchema {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let schema = Arc::clone(&self.schema);
+        let declare = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
+        };
+        Ok(self.inner.open(file)?.map_ok(|batches| batches.map(declare).boxed()).boxed())
+    }
 }

@@ -115,6 +115,7 @@ fn buckets(table: &Table) -> Option<Buckets> {
     let buckets = table.storage.buckets.as_ref().filter(|buckets| buckets.count > 0)?;
     let column = |name: &String| Expr::Column(Column::from_name(name));
     let sort = buckets.sorted_by.iter().map(|by| column(&by.name).sort(by.ascending, by.ascending));
-    let hash = skep_functions::hive_bucket(tables::bucketing_version(table), buckets.columns.iter().map(column));
+    let hash =
+        skep_functions::hive_bucket(tables::bucketing_version(table), buckets.columns.iter().map(column));
     Some(Buckets { count: buckets.count, hash, sort: sort.collect() })
 }
