@@ -48,7 +48,11 @@ impl Declaration {
     }
 
     fn alias(self, alias: &'static str) -> Self {
-        Self { udf: Arc::new(AggregateUDF::clone(&self.udf).with_aliases([alias])), ..self }
+        let udf = match self.udf.inner().downcast_ref::<Aggregate>() {
+            Some(ours) => ours.clone().with_alias(alias).into(),
+            None => AggregateUDF::clone(&self.udf).with_aliases([alias]),
+        };
+        Self { udf: Arc::new(udf), ..self }
     }
 }
 

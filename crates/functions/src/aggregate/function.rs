@@ -86,16 +86,23 @@ impl Setup {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Aggregate {
     name: &'static str,
+    aliases: Vec<String>,
     body: Body,
     signature: Signature,
 }
 
 impl Aggregate {
     pub fn new(name: &'static str, body: Body) -> Self {
-        Self { name, body, signature: Signature::variadic_any(Volatility::Immutable) }
+        Self { name, aliases: Vec::new(), body, signature: Signature::variadic_any(Volatility::Immutable) }
+    }
+
+    /// DataFusion's own wrapper for aliases would hide the sliding accumulator.
+    pub fn with_alias(mut self, alias: &str) -> Self {
+        self.aliases.push(alias.to_owned());
+        self
     }
 
     fn setup(&self, args: &AccumulatorArgs) -> Setup {
@@ -131,6 +138,10 @@ impl Hash for Aggregate {
 impl AggregateUDFImpl for Aggregate {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
     }
 
     fn signature(&self) -> &Signature {

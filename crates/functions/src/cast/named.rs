@@ -1,8 +1,9 @@
 //! Casts written as functions, such as `int(x)`, and `typeof`.
 
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit, when};
 
 use super::CastFunction;
 use crate::interval::Fields;
@@ -46,5 +47,10 @@ fn type_of(args: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
         Some(fields) => format!("interval {fields}").to_lowercase(),
         None => types::from_arrow(&value.get_type(schema)?).to_string(),
     };
-    Ok(lit(ScalarValue::Utf8View(Some(name))))
+    let name = lit(ScalarValue::Utf8View(Some(name)));
+    // An aggregate has to stay, because it makes one row of many.
+    if value.exists(|node| Ok(matches!(node, Expr::AggregateFunction(_))))? {
+        return when(value.is_null(), name.clone()).otherwise(name);
+    }
+    Ok(name)
 }

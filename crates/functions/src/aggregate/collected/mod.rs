@@ -75,7 +75,10 @@ pub(super) fn distinct(setup: Setup) -> Groups {
     let inputs = setup.inputs.clone();
     let finish = move |rows: &Grouped| {
         let mut inner = setup.groups()?;
-        inner.update_batch(&rows.columns, &rows.group_of_each_row(), None, rows.groups())?;
+        // Without a filter, an accumulator may assume that every group has a row.
+        let groups = rows.group_of_each_row();
+        let every_row = BooleanArray::new(BooleanBuffer::new_set(groups.len()), None);
+        inner.update_batch(&rows.columns, &groups, Some(&every_row), rows.groups())?;
         inner.evaluate(EmitTo::All)
     };
     let compact = |rows: &Grouped| rows.distinct_on(rows.columns.len());
