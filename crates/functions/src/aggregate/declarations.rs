@@ -278,6 +278,7 @@ fn collections() -> Vec<Declaration> {
 }
 
 fn append_sort_key(call: &mut Invocation, schema: &DFSchema) -> Result<()> {
+    call.null_treatment.take_if(|treatment| *treatment == NullTreatment::IgnoreNulls);
     let order = std::mem::take(&mut call.order_by);
     if call.distinct && order.iter().any(|key| call.args.first() != Some(&key.expr)) {
         return plan_err!("With DISTINCT, {} can be ordered only by its own argument", call.func.name());

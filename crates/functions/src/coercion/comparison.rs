@@ -5,7 +5,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{Between, Expr, ExprSchemable, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Between, Expr, ExprSchemable, Operator, binary_expr, lit, when};
 use itertools::Itertools;
 use skep_sql::HiveType;
 
@@ -181,8 +181,51 @@ pub(super) fn in_list(InList { expr, list, negated }: InList, schema: &DFSchema)
             None => lists.push((target, vec![item])),
         }
     }
-    let tests =
-        lists.into_iter().map(|(target, list)| Ok(value.clone().into_type(&target)?.in_list(list, negated)));
+    let tests = lists.into_iter().map(|(target, list)| {
+        let value = value.clone().into_type(&target)?;
+        if !target.is_floating() || list.iter().all(is_nonzero_literal) {
+            return Ok(value.in_list(list, negated));
+        }
+        let list = list.into_iter().map(|item| with_one_zero(item, schema)).try_collect()?;
+        Ok(with_one_zero(value, schema)?.in_list(list, negated))
+    });
     let tests = tests.collect::<Result<Vec<_>>>()?;
     Ok(tests.into_iter().reduce(if negated { Expr::and } else { Expr::or }).unwrap_or(lit(negated)))
+}
+
+fn is_nonzero_literal(expr: &Expr) -> bool {
+    match expr {
+        Expr::Cast(cast) => is_nonzero_literal(&cast.expr),
+        Expr::Literal(value, _) => {
+            matches!(value.cast_to(&DataType::Float64), Ok(ScalarValue::Float64(number)) if number != Some(0.0))
+        }
+        _ => false,
+    }
+}
+
+/// Turns -0.0 into 0.0, for the places where DataFusion compares the bits of floating-point numbers.
+pub(crate) fn with_one_zero(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    match expr.get_type(schema)? {
+        float if float.is_floating() => call("add", vec![expr, lit(ScalarValue::new_zero(&float)?)], schema),
+        _ => Ok(expr),
+    }
+}
+
+/// `left AND right` or `left OR right`.
+///
+/// DataFusion merges two IN lists of one value as if they were sets, and may end with a plain TRUE or
+/// FALSE. A guard keeps the result NULL where the value is.
+pub(super) fn connect(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
+    let shared = match (&left, &right) {
+        (Expr::InList(a), Expr::InList(b)) if a.expr == b.expr => {
+            let only_unites = a.negated == b.negated && a.negated == (op == Operator::And);
+            (!only_unites).then(|| a.expr.clone())
+        }
+        _ => None,
+    };
+    let connected = binary_expr(left, op, right);
+    match shared {
+        Some(value) => when(value.is_not_null(), connected).end(),
+        None => Ok(connected),
+    }
 }

@@ -12,11 +12,11 @@ use arrow::datatypes::DataType;
 pub use common_type::common_type;
 pub(crate) use common_type::places;
 pub(crate) use common_type::require_common_type;
-pub(crate) use comparison::compare;
+pub(crate) use comparison::{compare, with_one_zero};
 
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, binary_expr};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
 
 use crate::cast::{CastFunction, cast_expr};
 use crate::udf::Function;
@@ -74,9 +74,15 @@ fn operator(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema) -> Re
         }
         And | Or => {
             let what = op.to_string();
-            return Ok(binary_expr(condition(left, &what, schema)?, op, condition(right, &what, schema)?));
+            return comparison::connect(
+                condition(left, &what, schema)?,
+                op,
+                condition(right, &what, schema)?,
+            );
         }
-        BitwiseAnd | BitwiseOr | BitwiseXor => return bitwise(left, op, right, schema),
+        BitwiseAnd => "bitwise_and",
+        BitwiseOr => "bitwise_or",
+        BitwiseXor => "bitwise_xor",
         Plus => "add",
         Minus => "subtract",
         Multiply => "multiply",
@@ -89,19 +95,6 @@ fn operator(BinaryExpr { left, op, right }: BinaryExpr, schema: &DFSchema) -> Re
         _ => return plan_err!("[UNSUPPORTED_FEATURE] There is no operator {op}"),
     };
     call(name, vec![left, right], schema)
-}
-
-fn bitwise(left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
-    let given = [left.get_type(schema)?, right.get_type(schema)?];
-    let common = match common_type(&given) {
-        Some(DataType::Null) => DataType::Int32,
-        Some(common) if common.is_integer() => common,
-        _ => {
-            let [left, right] = given.each_ref().map(types::sql_name);
-            return plan_err!("[DATATYPE_MISMATCH] Bitwise operators take integers, not {left} and {right}");
-        }
-    };
-    Ok(binary_expr(cast_expr(left, &common, schema)?, op, cast_expr(right, &common, schema)?))
 }
 
 /// `expr` as the boolean that `what` needs.

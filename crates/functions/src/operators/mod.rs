@@ -3,6 +3,7 @@
 //! An operator is planned in [`typing`], which casts its operands to the types that a kernel expects.
 //! Division by zero and decimal overflow give NULL; integer overflow is an error.
 
+mod bitwise;
 mod decimal;
 mod numeric;
 mod operands;
@@ -119,6 +120,6 @@ pub(crate) fn functions() -> Vec<Function> {
         operator!("try_mod", Mod, Null, "The remainder, or NULL if the divisor is zero."),
         subscript::function(),
     ];
-    functions.extend(unary::functions());
+    functions.extend([bitwise::functions(), unary::functions()].concat());
     functions
 }

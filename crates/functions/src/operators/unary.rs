@@ -1,16 +1,16 @@
-//! Signs, absolute values and the bitwise complement.
+//! Signs and absolute values.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
-use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::{Expr, ExprSchemable, bitwise_xor, lit};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::Expr;
 
 use super::Overflow;
 use super::temporal::{counts, from_counts};
 use crate::interval::result_metadata;
-use crate::udf::Param::{Integral, Interval, Number};
+use crate::udf::Param::{Interval, Number};
 use crate::udf::Returns::Like;
 use crate::udf::{Call, Function, arguments};
 
@@ -29,19 +29,11 @@ pub(super) fn functions() -> Vec<Function> {
             .takes(&[Number], Like(0), absolute)
             .takes(&[Interval], Like(0), absolute)
             .with_metadata(result_metadata),
-        Function::new("bitwise_not", "The integer with every bit flipped: the operator ~.")
-            .becomes(&[Integral], complement),
     ]
 }
 
 fn unchanged(args: Vec<Expr>, _: &DFSchema) -> Result<Expr> {
     arguments(args).map(|[operand]| operand)
-}
-
-fn complement(args: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
-    let [operand] = arguments(args)?;
-    let all_ones = ScalarValue::new_negative_one(&operand.get_type(schema)?)?;
-    Ok(bitwise_xor(operand, lit(all_ones)))
 }
 
 /// Reverses the sign of every value, or only of the negative ones.

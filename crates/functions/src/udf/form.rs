@@ -45,12 +45,9 @@ impl Form {
         let params: Vec<Param> = (0..given.len())
             .map(|index| self.params.get(index).copied().or(self.rest))
             .collect::<Option<_>>()?;
-        let mut item = DataType::Null;
-        for (param, data_type) in params.iter().zip(given) {
-            if let Some(other) = param.item_type(data_type) {
-                item = common_type(&[item, other.clone()])?;
-            }
-        }
+        let items =
+            params.iter().zip(given).filter_map(|(param, data_type)| param.item_type(data_type).cloned());
+        let item = common_type(&items.collect::<Vec<_>>())?;
         let mut bound = Bound { types: Vec::with_capacity(given.len()), casts: 0 };
         for (param, data_type) in params.iter().zip(given) {
             let target = param.target(data_type, &item)?;

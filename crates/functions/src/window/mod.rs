@@ -22,7 +22,7 @@ use shift::Shift;
 
 use crate::aggregate::Invocation;
 use crate::cast::cast_expr;
-use crate::coercion::condition;
+use crate::coercion::{condition, with_one_zero};
 
 pub(crate) struct Declaration {
     pub udf: Arc<WindowUDF>,
@@ -56,6 +56,9 @@ pub(crate) fn all() -> &'static [Declaration] {
 }
 
 pub(crate) fn coerce(WindowFunction { fun, mut params }: WindowFunction, schema: &DFSchema) -> Result<Expr> {
+    for key in params.partition_by.iter_mut().chain(params.order_by.iter_mut().map(|key| &mut key.expr)) {
+        *key = with_one_zero(std::mem::take(key), schema)?;
+    }
     params.window_frame = frame::coerce(params.window_frame, &params.order_by, schema)?;
     params.filter = params.filter.map(|test| condition(*test, "FILTER", schema).map(Box::new)).transpose()?;
     let fun = match fun {

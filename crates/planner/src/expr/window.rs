@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 
 use datafusion::logical_expr::{
     Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
@@ -22,7 +22,7 @@ use crate::{PlanError, Result};
 
 impl Binder<'_> {
     pub(super) fn window_call(&mut self, call: &Call, window: &WindowType, scope: &Scope) -> Result<Expr> {
-        let fun = self.window_function(call)?;
+        let mut fun = self.window_function(call)?;
         let spec = resolve(window, scope.windows)?;
         let mut order_by = self.sort_keys(&spec.order_by, scope)?;
         let window_frame = match &spec.window_frame {
@@ -41,7 +41,21 @@ impl Binder<'_> {
         window_frame.regularize_order_bys(&mut order_by)?;
         let mut partition_by = self.exprs(&spec.partition_by, scope)?;
         partition_by.retain(|key| key.as_literal().is_none());
-        let (args, filter) = (self.arguments(call, scope)?, self.call_filter(call, scope)?);
+        let (mut args, filter) = (self.arguments(call, scope)?, self.call_filter(call, scope)?);
+        if !call.order_by.is_empty() {
+            // Coercing the call as an aggregate turns the keys of WITHIN GROUP into arguments.
+            let WindowFunctionDefinition::AggregateUDF(function) = fun else {
+                return Err(call.refuse("WITHIN GROUP"));
+            };
+            let keys = self.sort_keys(call.order_by, scope)?;
+            let grouped = AggregateFunction::new_udf(function, args, call.distinct, None, keys, None);
+            let Expr::AggregateFunction(grouped) =
+                coerce_node(Expr::AggregateFunction(grouped), scope.schema)?
+            else {
+                return Err(call.refuse("WITHIN GROUP"));
+            };
+            (fun, args) = (grouped.func.into(), grouped.params.args);
+        }
         let keys = partition_by.iter().chain(order_by.iter().map(|key| &key.expr));
         if keys.chain(&args).any(|part| contains(part, &is_window)) {
             return Err(call.refuse("another window function; compute that in a subquery"));
@@ -61,9 +75,6 @@ impl Binder<'_> {
     }
 
     fn window_function(&self, call: &Call) -> Result<WindowFunctionDefinition> {
-        if !call.order_by.is_empty() {
-            return Err(PlanError::unsupported("WITHIN GROUP together with OVER", call.span));
-        }
         if let Some(function) = self.state.window_functions().get(&call.name) {
             return match (call.distinct, call.filter) {
                 (false, None) => Ok(Arc::clone(function).into()),
