@@ -15,28 +15,31 @@ const MIGRATIONS: [(&str, &str); 2] = [
 ];
 
 const MAX_CONNECTIONS: u32 = 8;
-const TIMEOUT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL";
+/// A coordinator that freezes in the middle of a write must not hold up the others for ever.
+const POSTGRES_SETUP: &str = "SET idle_in_transaction_session_timeout = '30s'";
 
 pub(super) async fn connect(url: &str) -> Result<AnyPool> {
     sqlx::any::install_default_drivers();
-    let options = AnyPoolOptions::new().max_connections(MAX_CONNECTIONS).acquire_timeout(TIMEOUT);
     let (scheme, rest) = url.split_once(':').unwrap_or((url, ""));
-    let (url, options) = match scheme {
+    let (url, setup) = match scheme {
         "sqlite" => {
             let url = sqlite_url(rest);
             migrate_sqlite(&url).await?;
-            let options = options.test_before_acquire(false).after_connect(|connection, _| {
-                Box::pin(async move { connection.execute(SQLITE_SETUP).await.map(drop) })
-            });
-            (url, options)
+            (url, SQLITE_SETUP)
         }
         "postgres" | "postgresql" => {
             migrate(url, None).await?;
-            (url.to_owned(), options)
+            (url.to_owned(), POSTGRES_SETUP)
         }
         _ => return Err(CatalogError::UnknownScheme(scheme.to_owned())),
     };
+    let options = AnyPoolOptions::new()
+        .max_connections(MAX_CONNECTIONS)
+        .acquire_timeout(TIMEOUT)
+        .test_before_acquire(scheme != "sqlite")
+        .after_connect(move |connection, _| Box::pin(async move { connection.execute(setup).await.map(drop) }));
     options.connect(&url).await.doing("connect")
 }
 

@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use sqlx::AnyPool;
 
-use self::sql::{Doing, LIST_LENGTH, Row, Sql, Value};
+use self::sql::{Doing, LIST_LENGTH, REACH, Row, Sql, Value};
 use self::write::Writer;
 use crate::{
     Catalog, Change, Database, Partition, PartitionFilter, Policy, Result, Table, TableId, TableSummary,
@@ -40,7 +40,7 @@ impl EmbeddedCatalog {
     }
 
     async fn rows(&self, sql: Sql) -> Result<Vec<Row>> {
-        sql.rows(&mut *self.pool.acquire().await.doing("connect")?).await
+        sql.rows(&mut *self.pool.acquire().await.doing(REACH)?).await
     }
 
     /// Runs `select()`, which ends in `IN`, for each part of a long list of names.

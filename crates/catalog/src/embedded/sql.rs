@@ -13,6 +13,8 @@ use crate::{CatalogError, Result};
 /// How many values one list holds, well below either database's limit on parameters.
 pub(super) const LIST_LENGTH: usize = 500;
 
+pub(super) const REACH: &str = "reach its database, which may be down or overloaded";
+
 pub(super) trait Doing<T> {
     /// Names the action that failed.
     fn doing(self, action: &'static str) -> Result<T>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sqlx::{Any, AnyPool, Transaction};
 
 use super::keys;
-use super::sql::{Doing, LIST_LENGTH, Row, Sql, Value};
+use super::sql::{Doing, LIST_LENGTH, REACH, Row, Sql, Value};
 use crate::{
     CatalogError, Change, DEFAULT_PARTITION, Database, KeyKind, Partition, Result, Statistics, Table, TableId,
 };
@@ -27,7 +27,7 @@ struct Stored {
 
 impl Writer {
     pub async fn begin(pool: &AnyPool) -> Result<Self> {
-        let mut writer = Self { transaction: pool.begin().await.doing("start a transaction")?, recent: None };
+        let mut writer = Self { transaction: pool.begin().await.doing(REACH)?, recent: None };
         writer.next_number().await?;
         Ok(writer)
     }
