@@ -214,6 +214,10 @@ def test_column_grants(alice, bob, pay, database):
 def test_a_view_lends_only_what_its_definer_could_grant(alice, bob, carol, pay, database):
     alice("CREATE VIEW names AS SELECT name FROM pay")
     bob.is_refused(f"SELECT * FROM {database}.names", f"{database}.names")
+    alice("CREATE VIEW everything AS SELECT * FROM pay")
+    alice("GRANT SELECT (team) ON everything TO bob")
+    assert sorted(bob(f"SELECT team FROM {database}.everything")) == [("x",), ("y",)]
+    bob.is_refused(f"SELECT team FROM {database}.everything WHERE salary > 10", "everything.salary")
     alice("GRANT SELECT ON names TO bob")
     assert sorted(bob(f"SELECT * FROM {database}.names")) == [("ann",), ("ben",)]
     bob.is_refused(f"SELECT name FROM {pay}", pay)

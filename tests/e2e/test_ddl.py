@@ -129,9 +129,7 @@ def test_show_create_table_makes_the_same_table(sql, definition):
 
 
 def test_the_layouts_that_tools_parse(sql, database):
-    sql(
-        "CREATE TABLE t (n INT, m MAP<STRING, BIGINT>) USING parquet TBLPROPERTIES ('db.password' = 'hunter2')"
-    )
+    sql("CREATE TABLE t (n INT, m MAP<STRING, BIGINT>) USING parquet TBLPROPERTIES ('password' = 'hunter2')")
     [(namespace, name, temporary, information)] = sql("SHOW TABLE EXTENDED LIKE '*'")
     assert (namespace, name, temporary) == (database, "t", False)
     for line in "Owner: tester", "Type: MANAGED", "Provider: parquet", "Statistics: 0 bytes, 0 rows":

@@ -33,7 +33,7 @@ class Postgres:
 
     def _run(self, program: str, *arguments: str) -> str:
         env = {"PGHOST": "127.0.0.1", "PGPORT": str(self.port), "PGUSER": "skep", "PGPASSWORD": PASSWORD}
-        command = [self._programs / program, *arguments]
+        command = [str(self._programs / program), *arguments]
         env["LC_ALL"] = "C.UTF-8"
         done = subprocess.run(
             command, cwd=self._home, user=self._user, env=env, capture_output=True, text=True

@@ -39,7 +39,9 @@ pub(super) async fn connect(url: &str) -> Result<AnyPool> {
         .max_connections(MAX_CONNECTIONS)
         .acquire_timeout(TIMEOUT)
         .test_before_acquire(scheme != "sqlite")
-        .after_connect(move |connection, _| Box::pin(async move { connection.execute(setup).await.map(drop) }));
+        .after_connect(move |connection, _| {
+            Box::pin(async move { connection.execute(setup).await.map(drop) })
+        });
     options.connect(&url).await.doing("connect")
 }
 

@@ -2,14 +2,12 @@
 
 use skep_catalog::{
     Action, Catalog, CatalogError, Change, Column, Database, Securable, Statistics, StorageDescriptor, Table,
-    TableKind, now, partition_name,
+    TableKind, now,
 };
-use skep_formats::PROVIDER_PROPERTY;
 use skep_sql::{CreateTable, FileFormat, Partitioning, StorageFormat, TableSource};
-use skep_storage::Location;
 
 use super::directories::{self, Contents};
-use super::{finish, forgiving, properties, storage, validate};
+use super::{finish, forgiving, infer, properties, storage, validate};
 use crate::access::{Need, PathUse, Privilege};
 use crate::context::Context;
 use crate::{Error, Result, tables};
@@ -57,14 +55,14 @@ pub(crate) async fn new_table(
     if let Some(buckets) = &create.buckets {
         table.storage.buckets = Some(storage::buckets(buckets));
     }
-    if table.temporary && table.is_partitioned() {
-        return Err(Error::Unsupported("A temporary table cannot be partitioned".to_owned()));
-    }
     storage::adopt_avro_schema(context, &mut table).await?;
     let location = location_clause(create, &mut table)?;
-    let directory = place(context, &mut table, &database, location, is_from_query).await?;
-    if table.storage.columns.is_empty() && !table.is_partitioned() {
-        table.storage.columns = columns_in_files(context, &table, &directory).await?;
+    place(context, &mut table, &database, location, is_from_query).await?;
+    if table.storage.columns.is_empty() && create.source == TableSource::Columns(Vec::new()) {
+        infer::columns(context, &mut table).await?;
+    }
+    if table.temporary && table.is_partitioned() {
+        return Err(Error::Unsupported("A temporary table cannot be partitioned".to_owned()));
     }
     validate::table(&table)?;
     Ok(Some(table))
@@ -139,7 +137,7 @@ async fn place(
     database: &Database,
     location: Option<String>,
     is_from_query: bool,
-) -> Result<Location> {
+) -> Result<()> {
     let directory = match &location {
         Some(text) => context.path(text, PathUse::Write, false).await?,
         None if table.temporary => context.engine().temporary_tables().new_directory(context).await?,
@@ -167,22 +165,5 @@ async fn place(
     if table.kind == TableKind::Managed && !table.is_partitioned() {
         table.statistics = Statistics::empty();
     }
-    Ok(directory)
-}
-
-/// The columns of the first file, for a statement that lists none.
-async fn columns_in_files(context: &Context, table: &Table, directory: &Location) -> Result<Vec<Column>> {
-    let unlisted = |why: &str| Error::Invalid(format!("List the columns of {}: {why}", table.id));
-    let files = context.warehouse().data_files(context.user(), directory).await?;
-    let file = files.first().ok_or_else(|| unlisted("it has no file to take them from"))?;
-    let below = file.location.parent().and_then(|parent| directory.path_to(&parent).map(str::to_owned));
-    if table.properties.contains_key(PROVIDER_PROPERTY)
-        && below
-            .is_some_and(|below| below.split('/').any(|name| partition_name::split_segment(name).is_some()))
-    {
-        return Err(unlisted("its files are in partitions, which need PARTITIONED BY and MSCK REPAIR TABLE"));
-    }
-    let store = context.warehouse().stores().object_store(context.user(), directory.store_url())?;
-    let format = tables::format(table, &table.storage)?;
-    Ok(storage::columns_of_types(skep_formats::file_columns(&store, &file.object_meta()?, &format).await?))
+    Ok(())
 }

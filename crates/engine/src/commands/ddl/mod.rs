@@ -7,6 +7,7 @@ mod create_table;
 mod database;
 mod directories;
 mod drop_table;
+mod infer;
 mod partitions;
 mod properties;
 mod rename;
