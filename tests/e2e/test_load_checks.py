@@ -70,11 +70,15 @@ def test_another_encoding(load):
         (b"id,city,n\n" + TEXT, "looks like a header.*skip.header.line.count"),
         (b"Number,Town,Total\n" + TEXT, "looks like a header"),
         (b'1,"a,b",10\n', "quoted fields.*OpenCSVSerde"),
-        (b"1,a,10,more\n", "more than 3 fields"),
+        (TEXT + b"3,c\n", "1 of its first 3 rows have fewer than 3 fields"),
+        (TEXT + b"\n,,\n", "2 of its first 4 lines are empty"),
+        (b"1,a, 10,more\n", "more than 3 fields"),
+        (TEXT + b"3,c\n", "1 of its first 3 rows have fewer than 3 fields"),
+        (TEXT + b"\n,,\n", "2 of its first 4 lines are empty"),
         (b"1,a, 10\n2,b,ten\n", "in 2 of its first 2 rows n is not INT"),
         (TEXT.decode().encode("gbk"), "not all UTF-8.*serialization.encoding"),
     ],
-    ids=["semicolons", "tabs", "names", "labels", "quotes", "long", "words", "gbk"],
+    ids=["semicolons", "tabs", "names", "labels", "quotes", "long", "short", "blank", "words", "gbk"],
 )
 def test_a_doubtful_file_loads_with_a_warning(load, content, warning):
     assert re.search(warning, load(content)[1])

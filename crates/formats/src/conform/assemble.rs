@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, ListArray, MapArray, StringArray, StringViewArray,
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, MapArray, StringArray, StringViewArray,
     StructArray,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::filter;
-use datafusion::arrow::datatypes::Field;
+use datafusion::arrow::datatypes::{DataType, Field};
 use skep_sql::{HiveType, StructField};
 
 use crate::error::{Fault, FileResult};
@@ -25,6 +25,16 @@ pub(crate) fn members(record: &HiveType) -> Cow<'_, [StructField]> {
             all.map(|(name, data_type)| StructField { name, data_type }).collect()
         }
         _ => Cow::Borrowed(&[]),
+    }
+}
+
+/// The arrays of single values inside `array`, in the order of its type.
+pub(crate) fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
+    match array.data_type() {
+        DataType::List(_) => leaves(array.as_list::<i32>().values()),
+        DataType::Map(..) => array.as_map().entries().columns().iter().flat_map(leaves).collect(),
+        DataType::Struct(_) => array.as_struct().columns().iter().flat_map(leaves).collect(),
+        _ => vec![Arc::clone(array)],
     }
 }
 

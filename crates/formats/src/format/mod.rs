@@ -40,6 +40,8 @@ pub(crate) enum Kind {
 pub(crate) struct ParquetFormat {
     pub by_position: bool,
     pub int64_timestamps: bool,
+    /// Short decimals are written as integers, as Spark does for a table made with `USING parquet`.
+    pub integer_decimals: bool,
     pub row_group_bytes: usize,
 }
 
@@ -157,10 +159,12 @@ impl Kind {
                 input_format: format!("{} and {}", classes.input_format, classes.output_format),
             });
         }
+        let spark = properties.get(PROVIDER_PROPERTY).is_some_and(|name| provider_name(name) != "hive");
         Ok(match (container, serde) {
             (Container::Parquet, Serde::Own(Container::Parquet)) => Self::Parquet(ParquetFormat {
                 by_position: properties.flag("parquet.column.index.access"),
                 int64_timestamps: properties.flag("hive.parquet.write.int64.timestamp"),
+                integer_decimals: spark,
                 row_group_bytes: properties.number("parquet.block.size")?.unwrap_or(128 << 20),
             }),
             (Container::Orc, Serde::Own(Container::Orc)) => Self::Orc(OrcFormat {
@@ -168,8 +172,6 @@ impl Kind {
                 stripe_bytes: properties.number("orc.stripe.size")?.unwrap_or(64 << 20),
             }),
             (Container::Avro, Serde::Own(Container::Avro)) => {
-                let spark =
-                    properties.get(PROVIDER_PROPERTY).is_some_and(|name| provider_name(name) == "avro");
                 let schema = properties.first(&["avro.schema.literal", "avroSchema"]);
                 Self::Avro(AvroFormat {
                     schema: schema.filter(|schema| *schema != "none").map(String::from),

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use skep_functions::{Zone, types};
 
 use crate::error::FileResult;
-use crate::format::{Rows, TextFormat};
+use crate::format::{Csv, CsvDialect, Rows, TextFormat};
 use crate::scan::{FilePart, Wanted};
 use crate::text::{Decoder, RawRows};
 
@@ -21,7 +21,10 @@ pub(super) async fn warnings(
 ) -> FileResult<Vec<String>> {
     let mut source = RawRows::open(format, part).await?;
     let mut rows = source.next_batch(SAMPLE_ROWS).await?;
-    rows.retain(|row| !row.trim_ascii().is_empty());
+    let lines = rows.len();
+    let is_blank =
+        |byte: &u8| byte.is_ascii_whitespace() || delimiter(format).is_some_and(|ours| ours.contains(byte));
+    rows.retain(|row| !row.iter().all(is_blank));
     if rows.is_empty() {
         return Ok(Vec::new());
     }
@@ -42,6 +45,13 @@ pub(super) async fn warnings(
     };
 
     let mut warnings = Vec::from_iter(sample.wrong_encoding());
+    let skips_blanks =
+        matches!(format.rows, Rows::Json(_) | Rows::Csv(Csv { dialect: CsvDialect::Spark { .. }, .. }));
+    if sample.rows.len() < lines && !skips_blanks && columns.fields().len() > 1 {
+        let blanks = lines - sample.rows.len();
+        warnings
+            .push(format!("{blanks} of its first {lines} lines are empty, and will be rows without values"));
+    }
     match sample.wrong_shape() {
         Some(warning) => warnings.push(warning),
         None => {
@@ -51,6 +61,7 @@ pub(super) async fn warnings(
                 header
                     .into_iter()
                     .chain(sample.long_rows())
+                    .chain(sample.short_rows())
                     .chain(sample.quotes())
                     .chain(sample.lost_values(first_row)),
             );
@@ -165,6 +176,17 @@ impl Sample<'_> {
             format!(
                 "{long} of its first {} rows have more than {width} fields, and the rest are dropped",
                 self.rows.len()
+            )
+        })
+    }
+
+    fn short_rows(&self) -> Option<String> {
+        let (ours, width) = (delimiter(self.format)?, self.typed.num_columns());
+        let is_short = |row: &&&[u8]| memchr::memmem::find_iter(row, ours).count() + 1 < width;
+        let (short, all) = (self.rows.iter().filter(is_short).count(), self.rows.len());
+        (short > 0).then(|| {
+            format!(
+                "{short} of its first {all} rows have fewer than {width} fields, and the rest will be NULL"
             )
         })
     }

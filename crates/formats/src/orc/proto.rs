@@ -188,13 +188,9 @@ pub(super) struct BucketStatistics {
     pub true_count: Vec<u64>,
 }
 
-/// In milliseconds. The `_utc` pair is the wall clock, whatever the writer's zone.
+/// The wall clock in milliseconds, whatever the writer's zone.
 #[derive(Clone, Message)]
 pub(super) struct TimestampStatistics {
-    #[prost(sint64, optional, tag = "1")]
-    pub minimum: Option<i64>,
-    #[prost(sint64, optional, tag = "2")]
-    pub maximum: Option<i64>,
     #[prost(sint64, optional, tag = "3")]
     pub minimum_utc: Option<i64>,
     #[prost(sint64, optional, tag = "4")]

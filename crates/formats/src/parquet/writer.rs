@@ -1,7 +1,7 @@
 //! Parquet files that every version of Hive and Spark can read.
 //!
-//! Hive up to 3 reads timestamps only as INT96, which Arrow's writer lacks. Its plain encoding is that
-//! of any twelve bytes, so such a column is encoded as those and then relabelled.
+//! Hive up to 3 reads decimals only as bytes, and timestamps only as INT96, which Arrow's writer lacks.
+//! Its plain encoding is that of any twelve bytes, so such a column is encoded as those and relabelled.
 
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ use skep_functions::Zone;
 use skep_functions::types::MICROS_PER_DAY;
 
 use super::WRITER_ZONE;
+use crate::conform::assemble::leaves;
 use crate::conform::zone_id;
 use crate::error::{FileResult, FormatError};
 use crate::format::ParquetFormat;
@@ -62,10 +63,11 @@ impl ParquetEncoder {
         }
         let properties = Arc::new(properties.build());
 
-        let model =
-            SerializedFileWriter::new(Vec::new(), encoded.root_schema_ptr(), Arc::clone(&properties))?;
+        let root = encoded.root_schema_ptr();
+        let root = if format.integer_decimals { root } else { map_leaves(&root, as_fixed_bytes)? };
+        let model = SerializedFileWriter::new(Vec::new(), Arc::clone(&root), Arc::clone(&properties))?;
         Ok(Self {
-            file: SerializedFileWriter::new(Vec::new(), relabel(&encoded.root_schema_ptr())?, properties)?,
+            file: SerializedFileWriter::new(Vec::new(), map_leaves(&root, as_int96)?, properties)?,
             factory: ArrowRowGroupWriterFactory::new(&model, Arc::clone(&schema)),
             schema,
             leaves: Vec::new(),
@@ -119,8 +121,10 @@ impl Encoder for ParquetEncoder {
             values.extend(compute_leaves(field, &self.encoded(column, field.data_type())?)?);
         }
         self.leaves.iter_mut().zip(&values).try_for_each(|(leaf, values)| leaf.write(values))?;
-        let mut nans = self.nans.iter_mut();
-        batch.columns().iter().for_each(|column| note_nans(column, &mut nans));
+        self.nans
+            .iter_mut()
+            .zip(batch.columns().iter().flat_map(leaves))
+            .for_each(|(nan, leaf)| *nan |= has_nan(&leaf));
         self.group_rows += batch.num_rows();
         let bytes: usize = self.leaves.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         if self.group_rows >= ROW_GROUP_ROWS || bytes >= self.group_bytes {
@@ -166,18 +170,12 @@ impl Encoder for ParquetEncoder {
     }
 }
 
-/// Takes a flag for each leaf of `array`, and sets those of the leaves that hold a NaN.
-fn note_nans(array: &ArrayRef, flags: &mut std::slice::IterMut<bool>) {
-    let found = match array.data_type() {
-        DataType::Float32 => array.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
-        DataType::Float64 => array.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
-        nested if nested.is_nested() => {
-            let data = array.to_data();
-            return data.child_data().iter().for_each(|child| note_nans(&make_array(child.clone()), flags));
-        }
+fn has_nan(leaf: &ArrayRef) -> bool {
+    match leaf.data_type() {
+        DataType::Float32 => leaf.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
+        DataType::Float64 => leaf.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
         _ => false,
-    };
-    flags.take(1).for_each(|flag| *flag |= found);
+    }
 }
 
 fn compression(codec: &str) -> Result<(Compression, &'static str), FormatError> {
@@ -218,18 +216,33 @@ fn is_int96(leaf: &Type) -> bool {
     twelve_bytes && leaf.get_precision() <= 0
 }
 
-fn relabel(node: &TypePtr) -> FileResult<TypePtr> {
-    Ok(match node.as_ref() {
+/// `node` with each of its leaves replaced.
+fn map_leaves(node: &TypePtr, replace: fn(&Type) -> FileResult<Type>) -> FileResult<TypePtr> {
+    Ok(Arc::new(match node.as_ref() {
         Type::GroupType { basic_info, fields } => {
-            let fields = fields.iter().map(relabel).collect::<FileResult<_>>()?;
-            Arc::new(Type::GroupType { basic_info: basic_info.clone(), fields })
+            let fields = fields.iter().map(|field| map_leaves(field, replace)).collect::<FileResult<_>>()?;
+            Type::GroupType { basic_info: basic_info.clone(), fields }
         }
-        leaf if is_int96(leaf) => {
-            let builder = Type::primitive_type_builder(leaf.name(), Physical::INT96);
-            Arc::new(builder.with_repetition(leaf.get_basic_info().repetition()).build()?)
-        }
-        _ => Arc::clone(node),
-    })
+        leaf => replace(leaf)?,
+    }))
+}
+
+fn as_int96(leaf: &Type) -> FileResult<Type> {
+    if !is_int96(leaf) {
+        return Ok(leaf.clone());
+    }
+    let builder = Type::primitive_type_builder(leaf.name(), Physical::INT96);
+    Ok(builder.with_repetition(leaf.get_basic_info().repetition()).build()?)
+}
+
+/// A decimal as the fewest bytes that hold its precision, where Arrow would choose an integer.
+fn as_fixed_bytes(leaf: &Type) -> FileResult<Type> {
+    let mut leaf = leaf.clone();
+    if let Type::PrimitiveType { physical_type, type_length, precision: precision @ 1..=18, .. } = &mut leaf {
+        *physical_type = Physical::FIXED_LEN_BYTE_ARRAY;
+        *type_length = (10i64.pow(*precision as u32).ilog2() as i32 + 1) / 8 + 1;
+    }
+    Ok(leaf)
 }
 
 fn relabel_chunk(chunk: &mut ArrowColumnChunk, label: ColumnDescPtr) -> FileResult<()> {

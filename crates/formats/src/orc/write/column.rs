@@ -9,13 +9,14 @@ use datafusion::arrow::datatypes::{
     DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int64Type, TimestampMicrosecondType,
 };
 use datafusion::common::HashMap;
-use skep_functions::types::MICROS_PER_SECOND;
+
 use skep_sql::HiveType;
 
 use super::statistics::{Extremes, Summary};
 use super::streams::{Content, StreamWriter};
+use super::timestamps::StripeZone;
 use crate::error::{Fault, FileResult};
-use crate::orc::TIMESTAMP_BASE;
+
 use crate::orc::compression::Compression;
 use crate::orc::proto::{ColumnEncoding, EncodingKind, RowIndex, RowIndexEntry, StreamKind};
 use crate::orc::rle::encode;
@@ -37,6 +38,7 @@ pub(super) struct FinishedColumn {
 pub(super) struct ColumnWriter {
     hive: HiveType,
     compression: Compression,
+    zone: StripeZone,
     present: StreamWriter,
     /// The streams that have an entry for each value, in the order of the row index.
     streams: Vec<(StreamKind, StreamWriter)>,
@@ -70,7 +72,7 @@ impl Dictionary {
 }
 
 impl ColumnWriter {
-    pub fn new(node: &Node, compression: Compression) -> Self {
+    pub fn new(node: &Node, compression: Compression, zone: StripeZone) -> Self {
         use Content::{Bits, Bytes, Runs};
         use StreamKind::{Data, Length, Secondary};
         let streams: &[_] = match node.hive {
@@ -88,6 +90,7 @@ impl ColumnWriter {
         Self {
             hive: node.hive.clone(),
             compression,
+            zone,
             present: StreamWriter::new(Bits, compression),
             streams: streams
                 .iter()
@@ -96,7 +99,7 @@ impl ColumnWriter {
             dictionary: None,
             groups: Vec::new(),
             summary: Summary::default(),
-            children: node.children.iter().map(|child| Self::new(child, compression)).collect(),
+            children: node.children.iter().map(|child| Self::new(child, compression, zone)).collect(),
         }
     }
 
@@ -189,7 +192,7 @@ impl ColumnWriter {
             }
             (HiveType::Timestamp, [(_, seconds), (_, nanos)], _) => {
                 let micros = values.as_primitive::<TimestampMicrosecondType>().values();
-                let parts: (Vec<_>, Vec<_>) = micros.iter().map(|micros| split_timestamp(*micros)).unzip();
+                let parts: (Vec<_>, Vec<_>) = micros.iter().map(|micros| self.zone.split(*micros)).unzip();
                 seconds.push_integers(&parts.0, true);
                 nanos.push_integers(&parts.1, false);
                 Extremes::of_integers(micros)
@@ -251,7 +254,8 @@ impl ColumnWriter {
 
     /// Appends this node and those below it, in the order of their numbers.
     pub fn finish(self, finished: &mut Vec<FinishedColumn>) -> FileResult<()> {
-        let Self { hive, compression, present, mut streams, dictionary, groups, summary, children } = self;
+        let Self { hive, compression, present, mut streams, dictionary, groups, summary, children, .. } =
+            self;
         // A stripe without NULLs has no stream for them, and its index no positions in that stream.
         let entries = groups.into_iter().map(|(mut positions, entry)| {
             positions.retain(|_| summary.has_null);
@@ -295,24 +299,4 @@ impl ColumnWriter {
         });
         children.into_iter().try_for_each(|child| child.finish(finished))
     }
-}
-
-/// The seconds since ORC's base, and the nanoseconds with their trailing zeros counted in three bits.
-fn split_timestamp(micros: i64) -> (i64, i64) {
-    let (mut seconds, mut nanos) =
-        (micros.div_euclid(MICROS_PER_SECOND), micros.rem_euclid(MICROS_PER_SECOND) * 1000);
-    // Readers take a second off such a time. That cannot reach the last second of 1969, so there the
-    // fraction is negative instead, as the C++ writer has it.
-    if seconds < 0 && nanos > 999_999 {
-        seconds += 1;
-        nanos -= if seconds == 0 { 1_000_000_000 } else { 0 };
-    }
-    let mut zeros = 0;
-    if nanos != 0 {
-        (nanos, zeros) = (nanos / 1000, 2);
-        while nanos % 10 == 0 && zeros < 7 {
-            (nanos, zeros) = (nanos / 10, zeros + 1);
-        }
-    }
-    (seconds - TIMESTAMP_BASE, nanos << 3 | zeros)
 }

@@ -3,6 +3,7 @@
 mod column;
 mod statistics;
 mod streams;
+mod timestamps;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use skep_sql::{HiveType, StructField};
 
 use self::column::ColumnWriter;
 use self::statistics::Summary;
+use self::timestamps::StripeZone;
 use super::compression::{Codec, Compression};
 use super::proto::{
     Footer, Metadata, PostScript, Stream, StreamKind, StripeFooter, StripeInformation, StripeStatistics,
@@ -38,6 +40,7 @@ pub(crate) struct OrcEncoder {
     groups: BatchCoalescer,
     stripe: ColumnWriter,
     stripe_rows: u64,
+    zone: StripeZone,
     footer: Footer,
     metadata: Metadata,
     /// Each node's statistics over the stripes so far.
@@ -65,12 +68,13 @@ impl OrcEncoder {
         push_types(&HiveType::Struct(members.collect()), &mut footer.types);
         let root = Node::from_types(&footer.types)?;
         Ok(Self {
-            stripe: ColumnWriter::new(&root, compression),
+            stripe: ColumnWriter::new(&root, compression, StripeZone::default()),
             root,
             compression,
             stripe_bytes: format.stripe_bytes,
             groups: BatchCoalescer::new(Arc::new(columns.clone()), GROUP_ROWS),
             stripe_rows: 0,
+            zone: StripeZone::default(),
             footer,
             metadata: Metadata::default(),
             totals: Vec::new(),
@@ -85,8 +89,14 @@ impl OrcEncoder {
 
     fn write_groups(&mut self) -> FileResult<()> {
         while let Some(group) = self.groups.next_completed_batch() {
-            self.stripe_rows += group.num_rows() as u64;
-            self.stripe.write_group(&(Arc::new(StructArray::from(group)) as ArrayRef))?;
+            let rows: ArrayRef = Arc::new(StructArray::from(group));
+            let zone = self.zone.or_another_for(&rows)?;
+            if zone != self.zone {
+                self.finish_stripe()?;
+                (self.stripe, self.zone) = (ColumnWriter::new(&self.root, self.compression, zone), zone);
+            }
+            self.stripe_rows += rows.len() as u64;
+            self.stripe.write_group(&rows)?;
             if self.stripe.size() >= self.stripe_bytes {
                 self.finish_stripe()?;
             }
@@ -99,10 +109,9 @@ impl OrcEncoder {
             return Ok(());
         }
         let mut columns = Vec::new();
-        std::mem::replace(&mut self.stripe, ColumnWriter::new(&self.root, self.compression))
+        std::mem::replace(&mut self.stripe, ColumnWriter::new(&self.root, self.compression, self.zone))
             .finish(&mut columns)?;
-        // Timestamps are wall clocks, and readers keep the wall clock of the zone named here.
-        let mut footer = StripeFooter { writer_timezone: Some("UTC".to_owned()), ..Default::default() };
+        let mut footer = StripeFooter { writer_timezone: Some(self.zone.name()), ..Default::default() };
         let stream = |id: usize, kind: StreamKind, length| Stream {
             kind: Some(kind as i32),
             column: Some(id as u32),

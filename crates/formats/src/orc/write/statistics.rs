@@ -101,13 +101,9 @@ impl Summary {
                 proto.decimals = Some(StringStatistics { minimum: text(least), maximum: text(greatest) });
             }
             (&Extremes::Integers(least, greatest), HiveType::Timestamp) => {
-                let [minimum, maximum] = [least, greatest].map(|micros| Some(micros.div_euclid(1000) as i64));
-                proto.timestamps = Some(TimestampStatistics {
-                    minimum,
-                    maximum,
-                    minimum_utc: minimum,
-                    maximum_utc: maximum,
-                });
+                let [minimum_utc, maximum_utc] =
+                    [least, greatest].map(|micros| Some(micros.div_euclid(1000) as i64));
+                proto.timestamps = Some(TimestampStatistics { minimum_utc, maximum_utc });
             }
             (&Extremes::Integers(least, greatest), _) => {
                 let slot = if *hive == HiveType::Date { &mut proto.dates } else { &mut proto.integers };
