@@ -27,6 +27,16 @@ fn input(bytes: &[u8]) -> sys::gss_buffer_desc {
     sys::gss_buffer_desc { length: bytes.len(), value: bytes.as_ptr().cast_mut().cast() }
 }
 
+/// The Kerberos token that a SPNEGO token wraps: the tag 0x60, a length of two bytes, the mechanism's
+/// identifier and the type AP-REQ. Good enough to explain a refusal, which is all that it is used for.
+pub(super) fn inside_spnego(token: &[u8]) -> Option<&[u8]> {
+    let marker = [b"\x06\x09", KERBEROS, b"\x01\x00"].concat();
+    let at = token.windows(marker.len()).position(|window| window == marker)?;
+    let inner = token.get(at.checked_sub(4).filter(|&start| start > 0)?..)?;
+    let &[0x60, 0x82, high, low, ..] = inner else { return None };
+    inner.get(..4 + usize::from(u16::from_be_bytes([high, low])))
+}
+
 /// A failure in the library's own words.
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]

@@ -112,7 +112,12 @@ impl Acceptor {
 
     fn accept_as(&self, principal: &str, token: &[u8]) -> Result<Ticket, KerberosError> {
         let refused = |source| KerberosError::from_accept(source, principal);
-        let accepted = Context::accept(&self.credential(principal)?, token).map_err(refused)?;
+        let credential = self.credential(principal)?;
+        let accepted = Context::accept(&credential, token).map_err(|error| {
+            // SPNEGO renumbers Kerberos's errors, so the token inside is asked for the reason.
+            let inner = gss::inside_spnego(token).and_then(|inner| Context::accept(&credential, inner).err());
+            refused(inner.unwrap_or(error))
+        })?;
         let accepted = accepted.ok_or(KerberosError::NotKerberos)?;
         Ok(Ticket {
             client: accepted.client.text().map_err(refused)?,
