@@ -7,6 +7,7 @@
 
 mod ast;
 mod error;
+mod parameter_rows;
 mod parser;
 pub mod query;
 mod script;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skep_sql::{Ddl, Dml, Query, Statement, TableSource};
 
-use super::{Output, explain, grant, query, set};
+use super::{Output, dml, explain, grant, query, set};
 use crate::context::Context;
 use crate::{Description, Result};
 
@@ -16,6 +16,17 @@ pub(crate) async fn describe(context: &Context, sql: &str) -> Result<Description
         let known = description.parameters.len();
         description.parameters.extend(planned.parameters.into_iter().skip(known).map(Some));
         description.schema = Some(Arc::clone(planned.plan.schema().inner()));
+    }
+    // JDBC binds only values of the type that it is told.
+    if let Statement::Dml(statement) = &statement
+        && let Dml::Insert(inserts) = statement.as_ref()
+        && let [insert] = inserts.as_slice()
+    {
+        for (index, data_type) in dml::parameter_types(context, insert).await? {
+            if let Some(parameter) = description.parameters.get_mut(index) {
+                *parameter = Some(data_type);
+            }
+        }
     }
     description.schema = match statement {
         Statement::Query(_) => description.schema,

@@ -6,6 +6,7 @@ pub(crate) mod dml;
 mod explain;
 mod grant;
 mod output;
+mod parameter_rows;
 mod query;
 mod set;
 mod show;
@@ -20,7 +21,7 @@ use crate::context::Context;
 use crate::{Request, Result};
 
 pub(crate) async fn execute(context: &Context, request: &Request) -> Result<Output> {
-    run(context, parse(context, &request.sql)?, &request.parameters).await
+    run(context, parameter_rows::statement(context, request)?, &request.parameters).await
 }
 
 async fn run(context: &Context, statement: Statement, parameters: &[ScalarValue]) -> Result<Output> {

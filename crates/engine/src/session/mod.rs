@@ -70,6 +70,8 @@ pub struct Request {
     pub sql: String,
     /// Values for `?` or `$1`, in order.
     pub parameters: Vec<ScalarValue>,
+    /// Set if `parameters` holds several rows end to end; see [`Session::merges_parameter_rows`].
+    pub parameter_rows: Option<usize>,
     /// Settings for this statement alone.
     pub overlay: Vec<(String, String)>,
     pub timeout: Option<Duration>,

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteContext, IpcWriteOptions};
 use arrow_flight::{FlightData, IpcMessage, SchemaAsIpc};
 use bytes::Bytes;
 use skep_engine::Result;
+use skep_functions::text::{Formatter, Style};
 use skep_functions::{Zone, cast, types};
 use skep_sql::HiveType;
 
@@ -38,7 +39,9 @@ pub(super) fn field(name: &str, hive: &HiveType) -> Field {
         _ => {}
     }
     let metadata = metadata.into_iter().map(|(key, value)| (format!("ARROW:FLIGHT:SQL:{key}"), value));
-    Field::new(name, without_views(&types::to_arrow(hive)), true).with_metadata(HashMap::from_iter(metadata))
+    // Older versions of pyarrow have no array for year-month intervals.
+    let data_type = if *hive == HiveType::IntervalYearMonth { types::STRING } else { types::to_arrow(hive) };
+    Field::new(name, without_views(&data_type), true).with_metadata(HashMap::from_iter(metadata))
 }
 
 /// The schema that clients see for the engine's. A command without rows has no columns.
@@ -81,6 +84,11 @@ pub(super) fn portable_messages(rows: &RecordBatch, schema: &SchemaRef) -> Resul
 fn convert(column: &ArrayRef, to: &Field) -> Result<ArrayRef> {
     if column.data_type() == to.data_type() {
         return Ok(Arc::clone(column));
+    }
+    if *column.data_type() == types::YEAR_MONTH {
+        let text = Formatter::try_new(column, Style::Wire)?;
+        let values = (0..column.len()).map(|row| (!text.is_null(row)).then(|| text.string(row)));
+        return Ok(Arc::new(values.collect::<StringArray>()));
     }
     let canonical = cast::cast(column, &types::canonical(to.data_type()), Zone::UTC)?;
     Ok(arrow::compute::cast(&canonical, to.data_type())?)

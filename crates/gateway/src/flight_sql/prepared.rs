@@ -12,8 +12,9 @@ use arrow_flight::sql::ActionCreatePreparedStatementResult;
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use futures::{Stream, StreamExt, TryStreamExt};
+use itertools::Itertools;
 use parking_lot::Mutex;
-use skep_engine::{Error, Request, Result};
+use skep_engine::{Error, Request, Result, Session};
 use skep_functions::types;
 use skep_sql::HiveType;
 use tonic::Status;
@@ -27,7 +28,7 @@ use super::status::malformed;
 const MAX_STATEMENTS: usize = 10_000;
 /// For the text and parameters of all of a session's statements.
 const MAX_BYTES: usize = 128 << 20;
-const MAX_PARAMETER_ROWS: usize = 1_000_000;
+const MAX_PARAMETER_VALUES: usize = 500_000;
 
 #[derive(Default)]
 pub(super) struct PreparedStatements(Mutex<HashMap<Uuid, Prepared>>);
@@ -35,6 +36,7 @@ pub(super) struct PreparedStatements(Mutex<HashMap<Uuid, Prepared>>);
 #[derive(Clone)]
 struct Prepared {
     sql: Arc<str>,
+    parameter_count: usize,
     parameters: Parameters,
 }
 
@@ -58,7 +60,7 @@ pub(super) async fn prepare(caller: &Caller, sql: String) -> Result<ActionCreate
         dataset_schema: encode::schema_bytes(&encode::portable_schema(description.schema.as_ref()))?,
         parameter_schema: encode::schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?,
     };
-    caller.open.prepared.keep(id, Prepared { sql: sql.into(), parameters: Parameters::default() })?;
+    caller.open.prepared.keep(id, Prepared { sql: sql.into(), parameter_count: description.parameters.len(), parameters: Parameters::default() })?;
     Ok(result)
 }
 
@@ -69,13 +71,17 @@ impl PreparedStatements {
 
     pub(super) fn bind(&self, handle: &[u8], parameters: Parameters) -> Result<()> {
         let (id, prepared) = self.find(handle)?;
+        let (given, expected) = (parameters.width(), prepared.parameter_count);
+        if given != expected {
+            return Err(Error::Invalid(format!("The statement has {expected} parameter(s), but {given} were bound")));
+        }
         self.keep(id, Prepared { parameters, ..prepared })
     }
 
     /// The statement with the parameters that were bound last.
-    pub(super) fn requests(&self, handle: &[u8]) -> Result<Requests> {
-        let (_, Prepared { sql, parameters }) = self.find(handle)?;
-        Ok(parameters.requests(sql))
+    pub(super) fn requests(&self, session: &Arc<Session>, handle: &[u8]) -> Result<Requests> {
+        let (_, Prepared { sql, parameters, .. }) = self.find(handle)?;
+        parameters.requests(session, sql)
     }
 
     pub(super) fn close(&self, handle: &[u8]) {
@@ -122,13 +128,19 @@ impl Parameters {
             .try_collect()
             .await
             .map_err(reading_failed)?;
-        if batches.iter().map(RecordBatch::num_rows).fold(0, usize::saturating_add) > MAX_PARAMETER_ROWS {
+        let values = batches.iter().map(|batch| batch.num_rows().saturating_mul(batch.num_columns()));
+        if values.fold(0, usize::saturating_add) > MAX_PARAMETER_VALUES {
             return Err(too_many_parameters());
         }
         // Without parameters, drivers send no batch or one that has no columns.
         let bound = batches.iter().any(|batch| batch.num_columns() > 0);
         let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>().min(MAX_BYTES / 2);
-        Ok(Self { batches: bound.then_some(batches), bytes })
+        let batches = batches.into_iter().filter(|batch| batch.num_columns() > 0);
+        Ok(Self { batches: bound.then(|| batches.collect()), bytes })
+    }
+
+    fn width(&self) -> usize {
+        self.batches.iter().flatten().next().map_or(0, RecordBatch::num_columns)
     }
 
     /// Whether the client bound a list of rows that is empty.
@@ -136,15 +148,22 @@ impl Parameters {
         self.batches.as_ref().is_some_and(|batches| batches.iter().all(|batch| batch.num_rows() == 0))
     }
 
-    pub(super) fn requests(self, sql: Arc<str>) -> Requests {
-        let Some(batches) = self.batches else { return statements::single(sql.to_string()) };
+    fn requests(self, session: &Arc<Session>, sql: Arc<str>) -> Result<Requests> {
+        let width = self.width();
+        let Some(batches) = self.batches else { return Ok(statements::single(sql.to_string())) };
+        let count = batches.iter().map(RecordBatch::num_rows).sum();
         let rows = batches.into_iter().flat_map(|batch| {
             (0..batch.num_rows()).map(move |row| {
                 let values = batch.columns().iter().map(|column| ScalarValue::try_from_array(column, row));
                 values.collect::<Result<Vec<_>, _>>()
             })
         });
-        Box::new(rows.map(move |row| Ok(Request { parameters: row?, ..Request::new(&*sql) })))
+        if count > 1 && session.merges_parameter_rows(&sql, width) {
+            let parameters = rows.flatten_ok().collect::<Result<_, _>>()?;
+            let request = Request { parameters, parameter_rows: Some(count), ..Request::new(&*sql) };
+            return Ok(Box::new(std::iter::once(Ok(request))));
+        }
+        Ok(Box::new(rows.map(move |row| Ok(Request { parameters: row?, ..Request::new(&*sql) }))))
     }
 }
 
@@ -173,7 +192,7 @@ fn reading_failed(error: FlightError) -> Error {
 
 fn too_many_parameters() -> Error {
     Error::LimitExceeded(format!(
-        "Parameters may have {MAX_PARAMETER_ROWS} rows and {} MiB. Send them in several calls, or use LOAD DATA",
+        "Parameters may have {MAX_PARAMETER_VALUES} values and {} MiB. Send them in several calls, or use LOAD DATA",
         MAX_BYTES >> 21
     ))
 }

@@ -141,7 +141,7 @@ fn requests(caller: &Caller, command: &Command) -> Result<Option<Requests>> {
             Some(statements::single(statement.query.clone()))
         }
         Command::CommandPreparedStatementQuery(prepared) => {
-            Some(caller.open.prepared.requests(&prepared.prepared_statement_handle)?)
+            Some(caller.open.prepared.requests(caller.session(), &prepared.prepared_statement_handle)?)
         }
         _ => None,
     })
@@ -172,11 +172,11 @@ async fn put(caller: &Caller, mut messages: Streaming<FlightData>) -> Result<Vec
             statements::update(caller, statements::single(statement.query)).await?
         }
         Command::CommandPreparedStatementUpdate(prepared) => {
-            let sql = caller.open.prepared.sql(&prepared.prepared_statement_handle)?;
-            match Parameters::read(messages).await? {
-                parameters if parameters.has_no_rows() => 0,
-                parameters => statements::update(caller, parameters.requests(sql)).await?,
-            }
+            let (all, handle) = (&caller.open.prepared, &prepared.prepared_statement_handle);
+            let parameters = Parameters::read(messages).await?;
+            let has_no_rows = parameters.has_no_rows();
+            all.bind(handle, parameters)?;
+            if has_no_rows { 0 } else { statements::update(caller, all.requests(caller.session(), handle)?).await? }
         }
         Command::CommandPreparedStatementQuery(prepared) => {
             let handle = prepared.prepared_statement_handle;

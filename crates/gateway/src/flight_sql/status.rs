@@ -13,12 +13,12 @@ pub(super) fn of(error: &Error) -> Status {
     let code = match class {
         ErrorClass::OPERATION_CANCELED => Code::Cancelled,
         ErrorClass::QUERY_TIMEOUT => Code::DeadlineExceeded,
-        ErrorClass::INSUFFICIENT_PERMISSIONS => Code::PermissionDenied,
         ErrorClass::UNSUPPORTED_FEATURE => Code::Unimplemented,
         ErrorClass::SERVICE_UNAVAILABLE => Code::Unavailable,
         ErrorClass::LIMIT_EXCEEDED | ErrorClass::OUT_OF_MEMORY => Code::ResourceExhausted,
         ErrorClass::CONCURRENT_MODIFICATION => Code::Aborted,
         ErrorClass::INVALID_HANDLE => Code::NotFound,
+        _ if class.sqlstate == ErrorClass::INSUFFICIENT_PERMISSIONS.sqlstate => Code::PermissionDenied,
         _ if class.name.ends_with("_NOT_FOUND") => Code::NotFound,
         _ if class.name.ends_with("_ALREADY_EXISTS") => Code::AlreadyExists,
         _ if class.sqlstate.starts_with(['2', '4', 'P']) => Code::InvalidArgument,

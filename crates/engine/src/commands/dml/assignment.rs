@@ -18,10 +18,7 @@ pub(super) fn assign(
     columns: &InsertColumns,
 ) -> Result<LogicalPlan> {
     let table = &destination.table;
-    let data = tables::data_schema(table)?;
-    let keys = tables::partition_fields(table)?;
-    let open: Vec<&FieldRef> =
-        data.fields().iter().chain(keys.iter().skip(destination.prefix().len())).collect();
+    let open = open_columns(destination)?;
 
     let schema = query.schema().clone();
     let sources = schema.columns();
@@ -48,11 +45,30 @@ pub(super) fn assign(
         };
         Ok(expr.alias(field.name()))
     };
-    let exprs = open.into_iter().map(output).collect::<Result<Vec<_>>>()?;
+    let exprs = open.iter().map(output).collect::<Result<Vec<_>>>()?;
     Ok(LogicalPlanBuilder::from(query).project(exprs)?.build()?)
 }
 
-fn check_names(names: &[String], open: &[&FieldRef], destination: &Destination) -> Result<()> {
+/// The column that each of a query's columns would fill, as far as their positions tell.
+pub(super) fn targets(destination: &Destination, columns: &InsertColumns) -> Result<Vec<FieldRef>> {
+    let open = open_columns(destination)?;
+    match columns {
+        InsertColumns::All => Ok(open),
+        InsertColumns::Listed(names) => {
+            check_names(names, &open, destination)?;
+            Ok(names.iter().filter_map(|name| open.iter().find(|field| field.name() == name)).cloned().collect())
+        }
+        InsertColumns::ByName => Ok(Vec::new()),
+    }
+}
+
+fn open_columns(destination: &Destination) -> Result<Vec<FieldRef>> {
+    let data = tables::data_schema(&destination.table)?;
+    let keys = tables::partition_fields(&destination.table)?;
+    Ok(data.fields().iter().chain(keys.iter().skip(destination.prefix().len())).cloned().collect())
+}
+
+fn check_names(names: &[String], open: &[FieldRef], destination: &Destination) -> Result<()> {
     let table = &destination.table;
     for (index, name) in names.iter().enumerate() {
         let problem = if names[..index].contains(name) {

@@ -1,10 +1,11 @@
 //! INSERT, and the several INSERTs of a multi-insert, which commit together.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use skep_sql::{Insert, InsertTarget, TableTarget};
 
-use super::assignment::assign;
+use super::assignment::{assign, targets};
 use super::destination::{Destination, key_names};
 use super::publish::{Mode, Publication};
 use super::settings::{
@@ -66,6 +67,15 @@ pub(crate) async fn plan_inserts(
         .iter()
         .map(|planned| planned.write.describe(context))
         .collect()
+}
+
+/// Each parameter that is a whole value of the VALUES, by its index, with the type of its column.
+pub(crate) async fn parameter_types(context: &Context, insert: &Insert) -> Result<Vec<(usize, DataType)>> {
+    let InsertTarget::Table(target) = &insert.target else { return Ok(Vec::new()) };
+    let table = context.table(&target.table, Privilege::Insert).await?;
+    let columns = targets(&Destination::new(table, &target.partition)?, &target.columns)?;
+    let typed = |(index, column): (usize, usize)| Some((index, columns.get(column)?.data_type().clone()));
+    Ok(insert.query.parameter_columns().into_iter().filter_map(typed).collect())
 }
 
 async fn plan_all(

@@ -20,7 +20,7 @@ use skep_sql::Dml;
 use skep_storage::Commit;
 
 pub(crate) use self::create_as::{create_table_as, plan_create_table_as};
-pub(crate) use self::insert::plan_inserts;
+pub(crate) use self::insert::{parameter_types, plan_inserts};
 pub(crate) use self::settings::SETTINGS;
 use super::Output;
 use crate::Result;
