@@ -3,13 +3,13 @@
 import re
 import shutil
 import time
-from contextlib import contextmanager
 
 import kerberos
 import pytest
 from TCLIService import ttypes
 from thrift.Thrift import TApplicationException
 
+from support.audit import audited
 from support.lab import REALM
 from support.server import Server
 from support.wire import OK, OPEN_SESSION, START, CallError, Link, RefusedError, Session, Ticket, encode, post
@@ -28,17 +28,6 @@ def server(kdc, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def as_alice(kinit):
     kinit("alice")
-
-
-@contextmanager
-def audited(server, reason, **fields):
-    """The block must add exactly one refusal to the audit log."""
-    seen = len(server.audit())
-    yield
-    (line,) = [line for line in server.audit()[seen:] if line["outcome"] == "refused"]
-    assert re.search(reason, line["reason"]), line
-    assert line["address"].startswith("127.0.0.1:")
-    assert {name: line[name] for name in fields} == fields
 
 
 def log_in(server, qop="auth-conf", **options):

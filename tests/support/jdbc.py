@@ -36,6 +36,13 @@ def _fetch(name: str, command: Sequence[str]) -> Path:
     return folder
 
 
+def maven_artifact(name: str, coordinates: str) -> Path:
+    """The cached folder that holds one jar."""
+    return _fetch(
+        name, ["mvn", "-B", "-q", "dependency:copy", f"-Dartifact={coordinates}", "-DoutputDirectory={}"]
+    )
+
+
 def class_path(version: str) -> list[Path]:
     if version == "1.2.1":
         pip = [
@@ -52,10 +59,7 @@ def class_path(version: str) -> list[Path]:
     jars = SPARK_HOME / "jars"
     if version == "2.3":
         return [jars / "*"]
-    artifact = f"-Dartifact=org.apache.hive:hive-jdbc:{version}:jar:standalone"
-    driver = _fetch(
-        f"hive-jdbc-{version}", ["mvn", "-B", "-q", "dependency:copy", artifact, "-DoutputDirectory={}"]
-    )
+    driver = maven_artifact(f"hive-jdbc-{version}", f"org.apache.hive:hive-jdbc:{version}:jar:standalone")
     # The standalone driver leaves Hadoop, which holds the Kerberos login, to its user.
     return [driver / "*", *jars.glob("hadoop-client-*"), *jars.glob("slf4j-api-*")]
 

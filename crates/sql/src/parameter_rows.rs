@@ -49,7 +49,8 @@ impl Query {
     /// The index and the column, both from 0, of each parameter that is a whole value of a VALUES.
     pub fn parameter_columns(&self) -> Vec<(usize, usize)> {
         let mut query = ast::Query::clone(&self.0);
-        let rows = rows_of(&mut query).map(std::mem::take).filter(|_| is_bare_values(&query)).unwrap_or_default();
+        let rows =
+            rows_of(&mut query).map(std::mem::take).filter(|_| is_bare_values(&query)).unwrap_or_default();
         let cells = rows.iter().flat_map(|row| row.content.iter().enumerate());
         cells.filter_map(|(column, cell)| Some((number(cell)?.checked_sub(1)?, column))).collect()
     }

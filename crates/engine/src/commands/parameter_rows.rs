@@ -21,6 +21,8 @@ pub(super) fn statement(context: &Context, request: &Request) -> Result<Statemen
     let Some(rows) = request.parameter_rows else { return Ok(statement) };
     let width = request.parameters.len() / rows.max(1);
     statement.repeated(rows, width).ok_or_else(|| {
-        Error::LimitExceeded(format!("This statement is too long for {rows} rows of parameters. Send fewer at once"))
+        Error::LimitExceeded(format!(
+            "This statement is too long for {rows} rows of parameters. Send fewer at once"
+        ))
     })
 }

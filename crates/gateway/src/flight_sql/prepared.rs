@@ -60,7 +60,14 @@ pub(super) async fn prepare(caller: &Caller, sql: String) -> Result<ActionCreate
         dataset_schema: encode::schema_bytes(&encode::portable_schema(description.schema.as_ref()))?,
         parameter_schema: encode::schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?,
     };
-    caller.open.prepared.keep(id, Prepared { sql: sql.into(), parameter_count: description.parameters.len(), parameters: Parameters::default() })?;
+    caller.open.prepared.keep(
+        id,
+        Prepared {
+            sql: sql.into(),
+            parameter_count: description.parameters.len(),
+            parameters: Parameters::default(),
+        },
+    )?;
     Ok(result)
 }
 
@@ -73,7 +80,9 @@ impl PreparedStatements {
         let (id, prepared) = self.find(handle)?;
         let (given, expected) = (parameters.width(), prepared.parameter_count);
         if given != expected {
-            return Err(Error::Invalid(format!("The statement has {expected} parameter(s), but {given} were bound")));
+            return Err(Error::Invalid(format!(
+                "The statement has {expected} parameter(s), but {given} were bound"
+            )));
         }
         self.keep(id, Prepared { parameters, ..prepared })
     }

@@ -176,7 +176,11 @@ async fn put(caller: &Caller, mut messages: Streaming<FlightData>) -> Result<Vec
             let parameters = Parameters::read(messages).await?;
             let has_no_rows = parameters.has_no_rows();
             all.bind(handle, parameters)?;
-            if has_no_rows { 0 } else { statements::update(caller, all.requests(caller.session(), handle)?).await? }
+            if has_no_rows {
+                0
+            } else {
+                statements::update(caller, all.requests(caller.session(), handle)?).await?
+            }
         }
         Command::CommandPreparedStatementQuery(prepared) => {
             let handle = prepared.prepared_statement_handle;

@@ -56,7 +56,11 @@ pub(super) fn targets(destination: &Destination, columns: &InsertColumns) -> Res
         InsertColumns::All => Ok(open),
         InsertColumns::Listed(names) => {
             check_names(names, &open, destination)?;
-            Ok(names.iter().filter_map(|name| open.iter().find(|field| field.name() == name)).cloned().collect())
+            Ok(names
+                .iter()
+                .filter_map(|name| open.iter().find(|field| field.name() == name))
+                .cloned()
+                .collect())
         }
         InsertColumns::ByName => Ok(Vec::new()),
     }

@@ -1,0 +1,90 @@
+import java.math.BigDecimal;
+import java.sql.Connection;
+import java.sql.DatabaseMetaData;
+import java.sql.Date;
+import java.sql.DriverManager;
+import java.sql.PreparedStatement;
+import java.sql.ResultSet;
+import java.sql.SQLException;
+import java.sql.Statement;
+import java.sql.Types;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Uses a server as an application would, through each URL given, and prints "name=what it saw". */
+public class FlightJdbc {
+  public static void main(String[] urls) throws Exception {
+    try (Connection connection = DriverManager.getConnection(urls[0]);
+        Statement statement = connection.createStatement()) {
+      statement.execute("CREATE DATABASE jdbc");
+      statement.execute("USE jdbc");
+      print("create", statement.executeUpdate("CREATE TABLE t (n INT, s VARCHAR(9), d DECIMAL(5,2), day DATE)"));
+      insert(connection);
+      try (PreparedStatement query = connection.prepareStatement("SELECT * FROM t WHERE n >= ? ORDER BY n")) {
+        query.setInt(1, 2);
+        print("query", rows(query.executeQuery()));
+        print("type", query.getMetaData().getColumnTypeName(3) + query.getMetaData().getScale(3));
+      }
+      print("values", rows(statement.executeQuery("SELECT true, 1.5D, TIMESTAMP '2020-01-02 03:04:05', array('a'), NULL")));
+      print("show", rows(statement.executeQuery("SHOW TABLES")));
+      try {
+        statement.executeQuery("SELECT * FROM nowhere");
+      } catch (SQLException error) {
+        print("error", error.getMessage());
+      }
+      describe(connection.getMetaData());
+      for (int i = 1; i < urls.length; i++) {
+        try (Connection other = DriverManager.getConnection(urls[i])) {
+          print("other" + i, rows(other.createStatement().executeQuery("SELECT current_user(), current_database()")));
+        }
+      }
+    }
+  }
+
+  private static void insert(Connection connection) throws SQLException {
+    try (PreparedStatement insert = connection.prepareStatement("INSERT INTO t VALUES (?, ?, ?, ?)")) {
+      for (int n = 1; n <= 3; n++) {
+        insert.setInt(1, n);
+        if (n == 3) insert.setNull(2, Types.VARCHAR);
+        else insert.setString(2, "row " + n);
+        insert.setBigDecimal(3, new BigDecimal(n + ".50"));
+        insert.setDate(4, Date.valueOf("2020-01-0" + n));
+        if (n == 1) print("insert", insert.executeUpdate());
+        else insert.addBatch();
+      }
+      insert.executeBatch();
+    }
+  }
+
+  private static void describe(DatabaseMetaData metadata) throws Exception {
+    print("product", metadata.getDatabaseProductName());
+    print("tables", rows(metadata.getTables(null, "jdbc", "%", null), "TABLE_NAME"));
+    print("columns", rows(metadata.getColumns(null, "jdbc", "t", "%"), "COLUMN_NAME", "TYPE_NAME"));
+    print("keys", rows(metadata.getPrimaryKeys(null, "jdbc", "t")));
+    List<String> unanswered = new ArrayList<>();
+    for (var question : DatabaseMetaData.class.getMethods()) {
+      try {
+        if (question.getParameterCount() == 0) question.invoke(metadata);
+      } catch (ReflectiveOperationException error) {
+        unanswered.add(question.getName() + ": " + error.getCause());
+      }
+    }
+    print("unanswered", unanswered);
+  }
+
+  /** The columns with these names, or all. */
+  private static List<List<String>> rows(ResultSet result, String... names) throws SQLException {
+    List<List<String>> rows = new ArrayList<>();
+    int count = names.length > 0 ? names.length : result.getMetaData().getColumnCount();
+    while (result.next()) {
+      List<String> row = new ArrayList<>();
+      for (int i = 0; i < count; i++) row.add(names.length > 0 ? result.getString(names[i]) : result.getString(i + 1));
+      rows.add(row);
+    }
+    return rows;
+  }
+
+  private static void print(String name, Object value) {
+    System.out.println(name + "=" + String.valueOf(value).replace('\n', ' '));
+  }
+}
