@@ -231,6 +231,18 @@ def test_files_changed_behind_analyze_count_at_once(sql, home, stored):
     assert sql("SELECT count(*), max(n) FROM t") == [(2, 7)]
 
 
+@pytest.mark.parametrize("stored", ["TEXTFILE", "PARQUET"])
+def test_each_row_knows_its_file(sql, home, stored):
+    sql(f"CREATE TABLE t (n INT) PARTITIONED BY (p INT) STORED AS {stored}")
+    sql("INSERT INTO t VALUES (1, 1), (2, 2), (3, 2)")
+    one, two = (f"file:{home.resolve()}/t/{name}" for name in names(home / "t"))
+    assert sql("SELECT input_file_name(), count(*) FROM t GROUP BY 1 ORDER BY 1") == [(one, 1), (two, 2)]
+    assert sql("SELECT *, x.* FROM t x WHERE INPUT__FILE__NAME LIKE '%/p=1/%'") == [(1, 1, 1, 1)]
+    assert sql("SELECT b.INPUT__FILE__NAME FROM t a JOIN t b ON a.n = b.n + 1 WHERE a.n = 2") == [(one,)]
+    with pytest.raises(SqlError, match="one table"):
+        sql("SELECT input_file_name() FROM t a JOIN t b ON a.n = b.n")
+
+
 def test_analyze_records_what_describe_shows(sql):
     sql("CREATE TABLE t (n INT, s STRING, x DOUBLE, a ARRAY<INT>) PARTITIONED BY (p INT)")
     sql("INSERT INTO t (n, s, x, p) VALUES (1, 'a', 0.5, 1), (9, 'abc', 0.5, 2), (NULL, 'abc', NULL, 2)")

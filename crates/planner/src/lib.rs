@@ -27,17 +27,19 @@ mod scope;
 mod subquery;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use skep_sql::{Query, TableName};
+use sqlparser::ast::{self, Ident};
 
 use crate::binder::Binder;
 pub use crate::error::{PlanError, Result};
 pub use crate::functions::install;
-pub use crate::relation::{Relation, Relations};
+pub use crate::relation::{FILE_NAME_COLUMN, Relation, Relations};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options<'a> {
@@ -61,6 +63,24 @@ pub struct Planned {
 /// The tables and views that [`plan_query`] will look for in its relations.
 pub fn table_references(query: &Query) -> Vec<TableName> {
     query.tables()
+}
+
+/// Whether the query's tables need the column [`FILE_NAME_COLUMN`].
+pub fn reads_file_names(query: &Query) -> bool {
+    let is =
+        |name: Option<&Ident>, wanted: &str| name.is_some_and(|name| name.value.eq_ignore_ascii_case(wanted));
+    let search = ast::visit_expressions(&*query.0, |expr| {
+        let found = match expr {
+            ast::Expr::Identifier(name) => is(Some(name), FILE_NAME_COLUMN),
+            ast::Expr::CompoundIdentifier(parts) => is(parts.last(), FILE_NAME_COLUMN),
+            ast::Expr::Function(call) => {
+                is(call.name.0.last().and_then(|part| part.as_ident()), "input_file_name")
+            }
+            _ => false,
+        };
+        if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    search.is_break()
 }
 
 pub fn plan_query(

@@ -7,6 +7,10 @@ use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
 use skep_sql::TableName;
 
+/// A column of this name in a table is Hive's virtual one: `*` leaves it out, and `input_file_name()`
+/// reads it. Tables need it only if the query [asks for it](crate::reads_file_names).
+pub const FILE_NAME_COLUMN: &str = "input__file__name";
+
 /// Keyed by the names that [`table_references`](crate::table_references) gave.
 pub type Relations = HashMap<TableName, Relation>;
 

@@ -28,7 +28,7 @@ pub(crate) struct Attribute {
     /// The table or alias that may be written before the name.
     pub qualifier: Option<Arc<TableName>>,
     pub column: Column,
-    /// One side's copy of a `USING` column, which only a qualified name reaches.
+    /// One side's copy of a `USING` column, which only a qualified name reaches, or a virtual column.
     pub hidden: bool,
     pub origin: Option<Arc<Origin>>,
 }
@@ -43,6 +43,10 @@ pub(crate) struct Origin {
 impl Attribute {
     pub fn new(name: impl Into<String>, column: Column) -> Self {
         Self { name: name.into(), qualifier: None, column, hidden: false, origin: None }
+    }
+
+    pub fn is_file_name(&self) -> bool {
+        self.hidden && self.name == crate::FILE_NAME_COLUMN
     }
 
     /// Whether `prefix` (nothing, `table` or `database.table`) reaches this attribute.

@@ -102,12 +102,13 @@ impl<'a> Resolver<'a> {
         let context = self.context;
         let lender = within.and_then(|within| within.lender.as_ref());
         let (mut relations, mut restricted) = (Relations::new(), Vec::new());
+        let file_names = skep_planner::reads_file_names(query);
         for name in skep_planner::table_references(query) {
             let table = self.find(&name, within).await?;
             if let Some(readable) = self.readable_columns(&table, lender).await? {
                 restricted.push((name.clone(), table.id.clone(), readable));
             }
-            relations.insert(name, self.relation(table).await?);
+            relations.insert(name, self.relation(table, file_names).await?);
         }
         let regex_columns = context.settings().is(&REGEX_COLUMNS, "true");
         let planned = skep_planner::plan_query(
@@ -169,7 +170,7 @@ impl<'a> Resolver<'a> {
         if readable.is_empty() { Err(context.denial(SELECT, &object)) } else { Ok(Some(readable)) }
     }
 
-    async fn relation(&mut self, table: Table) -> Result<Relation> {
+    async fn relation(&mut self, table: Table, file_names: bool) -> Result<Relation> {
         let database = table.id.database.clone();
         let database = Some(database.as_str()).filter(|name| *name != SessionCatalog::NO_DATABASE);
         if let Some(view) = &table.view {
@@ -178,7 +179,7 @@ impl<'a> Resolver<'a> {
         let buckets =
             table.storage.buckets.as_ref().map(|buckets| buckets.columns.clone()).unwrap_or_default();
         let version = tables::bucketing_version(&table);
-        let relation = Relation::table(database, tables::provider(self.context, table)?);
+        let relation = Relation::table(database, tables::provider(self.context, table, file_names)?);
         Ok(relation.with_buckets(buckets).with_bucketing_version(version))
     }
 

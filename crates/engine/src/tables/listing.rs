@@ -66,9 +66,9 @@ pub(crate) async fn list_files(
     let scope: Vec<Location> = scans.iter().map(|(provider, _)| provider.location().clone()).collect();
     let _lock = warehouse.read(&scope).await?;
     scans.iter().for_each(|(provider, _)| provider.forget_listings());
-    for (provider, filters) in scans {
-        provider.listing(session, &filters).await?;
-    }
+    let listings: Vec<_> =
+        scans.iter().map(|(provider, filters)| provider.listing(session, filters)).collect();
+    futures::future::try_join_all(listings).await?;
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{DataFusionError, ScalarValue, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 use skep_auth::UserName;
 use skep_catalog::{Catalog, CatalogError, PartitionFilter, Table};
 use skep_formats::ScanSpec;
+use skep_functions::types;
+use skep_planner::FILE_NAME_COLUMN;
 use skep_storage::{Location, Warehouse};
 
 use super::{
@@ -27,9 +29,14 @@ use super::{
 use crate::context::Context;
 use crate::{Error, Result};
 
-/// A provider for a table that the user may read.
-pub(crate) fn provider(context: &Context, table: Table) -> Result<Arc<dyn TableProvider>> {
-    Ok(Arc::new(HiveTableProvider::new(context, table)?))
+/// A provider for a table that the user may read. With `file_names`, a last column names each row's file.
+pub(crate) fn provider(context: &Context, table: Table, file_names: bool) -> Result<Arc<dyn TableProvider>> {
+    let mut provider = HiveTableProvider::new(context, table)?;
+    if file_names && provider.schema.index_of(FILE_NAME_COLUMN).is_err() {
+        let name = Arc::new(Field::new(FILE_NAME_COLUMN, types::STRING, true));
+        provider.schema = Arc::new(Schema::new([&provider.schema.fields()[..], &[name]].concat()));
+    }
+    Ok(Arc::new(provider))
 }
 
 /// One statement's view of a table.
@@ -173,14 +180,17 @@ impl HiveTableProvider {
         let storage = folders.first().map_or(&self.table.storage, |folder| &folder.partition.storage);
         let values =
             partition_values(&self.keys, folders.iter().map(|folder| folder.partition.values.as_slice()))?;
+        let constants = self.schema.fields()[self.columns.fields().len()..].to_vec();
         let mut files = Vec::new();
         for (row, folder) in folders.iter().enumerate() {
             let values = values.iter().map(|key| ScalarValue::try_from_array(key, row));
             let values = values.collect::<Result<Vec<_>, _>>()?;
             for file in &folder.files {
-                files.push(
-                    PartitionedFile::new_from_meta(file.object_meta()?).with_partition_values(values.clone()),
-                );
+                let mut values = values.clone();
+                if constants.len() > values.len() {
+                    values.push(ScalarValue::Utf8View(Some(file.location.to_string())));
+                }
+                files.push(PartitionedFile::new_from_meta(file.object_meta()?).with_partition_values(values));
             }
         }
         Ok(ScanSpec {
@@ -189,7 +199,7 @@ impl HiveTableProvider {
                 folders.first().and_then(|folder| store_url(folder)).unwrap_or_default(),
             )?,
             columns: Arc::clone(&self.columns),
-            partition_columns: self.keys.clone(),
+            partition_columns: constants,
             files,
             projection: None,
             limit: None,

@@ -83,12 +83,26 @@ impl Binder<'_> {
         Ok(None)
     }
 
+    pub(super) fn file_name(&mut self, scope: &Scope, span: Span) -> Result<Expr> {
+        match scope.attributes.iter().filter(|attribute| attribute.is_file_name()).exactly_one() {
+            Ok(attribute) => Ok(Expr::Column(self.read(attribute))),
+            Err(_) => Err(PlanError::invalid(
+                "A file's name is known only where FROM names one table. \
+                 Select it there, or write table.INPUT__FILE__NAME",
+                span,
+            )),
+        }
+    }
+
     fn bare_function(&mut self, name: &Ident, scope: &Scope) -> Result<Option<Expr>> {
         let lower = name.value.to_lowercase();
         if lower == "grouping__id" {
             return Ok(Some(deferred::grouping_id(Vec::new())));
         }
-        if matches!(lower.as_str(), "input__file__name" | "block__offset__inside__file" | "row__id") {
+        if lower == crate::FILE_NAME_COLUMN {
+            return self.file_name(scope, name.span).map(Some);
+        }
+        if matches!(lower.as_str(), "block__offset__inside__file" | "row__id") {
             return Err(PlanError::unsupported(
                 format!("The virtual column {}", lower.to_uppercase()),
                 name.span,
@@ -107,7 +121,11 @@ impl Binder<'_> {
         scope: &Scope,
         wanted: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Item>> {
-        let attributes = scope.attributes.iter().filter(|attribute| attribute.is_under(prefix)).collect_vec();
+        let attributes = scope
+            .attributes
+            .iter()
+            .filter(|attribute| attribute.is_under(prefix) && !attribute.is_file_name())
+            .collect_vec();
         if !attributes.is_empty() {
             let wanted = attributes.into_iter().filter(|attribute| wanted(&attribute.name));
             return Ok(wanted

@@ -162,6 +162,7 @@ impl Binder<'_> {
             }
             "grouping" if call.arguments.len() != 1 => Err(call.refuse("more or fewer arguments than one")),
             "grouping" => Ok(Deferred::Grouping.call(self.arguments(&call, scope)?, DataType::Int8)),
+            "input_file_name" if call.arguments.is_empty() => self.file_name(scope, call.span),
             "grouping_id" => Ok(grouping_id(self.arguments(&call, scope)?)),
             _ if GENERATORS.contains(&name) => Err(PlanError::invalid(
                 format!("{name}() makes rows, so it stands alone in a select list or follows LATERAL VIEW"),

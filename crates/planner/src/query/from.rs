@@ -78,6 +78,8 @@ impl Binder<'_> {
             Source::View(plan) => self.reuse(whole(LogicalPlan::clone(plan)), name)?,
         };
         for attribute in &mut bound.attributes {
+            attribute.hidden |=
+                attribute.name == crate::FILE_NAME_COLUMN && matches!(relation.source, Source::Table(_));
             attribute.qualifier = Some(Arc::clone(&qualifier));
             attribute.origin =
                 Some(Arc::new(Origin { table: table.clone(), column: attribute.name.to_lowercase() }));
@@ -173,10 +175,10 @@ fn whole(plan: LogicalPlan) -> Bound {
 /// Applies `AS alias (column, ..)`.
 pub(super) fn aliased(mut bound: Bound, alias: Option<&TableAlias>) -> Result<Bound> {
     let Some(ast::TableAlias { name, columns, .. }) = alias else { return Ok(bound) };
-    bound.attributes.retain(|attribute| !attribute.hidden);
-    if !columns.is_empty() && columns.len() != bound.attributes.len() {
+    bound.attributes.retain(|attribute| !attribute.hidden || attribute.is_file_name());
+    if !columns.is_empty() && columns.len() != bound.visible().count() {
         let message =
-            format!("{} column name(s) are given for {} column(s)", columns.len(), bound.attributes.len());
+            format!("{} column name(s) are given for {} column(s)", columns.len(), bound.visible().count());
         return Err(PlanError::invalid(message, name.span));
     }
     let qualifier = Arc::new(TableName { database: None, name: name.value.clone() });
@@ -184,6 +186,7 @@ pub(super) fn aliased(mut bound: Bound, alias: Option<&TableAlias>) -> Result<Bo
     bound
         .attributes
         .iter_mut()
+        .filter(|attribute| !attribute.hidden)
         .zip(columns)
         .for_each(|(attribute, column)| attribute.name = column.name.value.clone());
     Ok(bound)
