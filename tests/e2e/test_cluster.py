@@ -1,6 +1,8 @@
 """Executors join, work, leave and fail, as separate processes."""
 
 import signal
+import socket
+import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,13 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from support.certificates import Authority
 from support.client import Sql, SqlError
-from support.server import Executor, Server, binary, free_port, http_get, wait_until
+from support.server import DISTRIBUTED, Executor, Server, binary, free_port, http_get, wait_until
 
 ROWS = 40_000
 TOTALS = "SELECT count(*), sum(n) FROM numbers"
 RIGHT_TOTALS = [(ROWS, ROWS * (ROWS - 1) // 2)]
-ENDLESS = "SELECT max(a.n + b.n * c.n) FROM numbers a, numbers b, numbers c"
+ENDLESS = "SELECT a.n % 2, max(b.n * c.n) FROM numbers a, numbers b, numbers c GROUP BY 1"
 
 
 def create_numbers(server, sql):
@@ -177,3 +180,48 @@ def test_an_executor_off_loopback_needs_certificates():
     run = subprocess.run([binary(), *arguments], capture_output=True, text=True)
     assert run.returncode == 1
     assert "only under mutual TLS" in run.stderr
+
+
+def refused_cluster_calls(server):
+    return [line for line in server.audit() if (line["protocol"], line["outcome"]) == ("cluster", "refused")]
+
+
+def call_over_tls(address, certificate=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(["h2"])
+    if certificate:
+        context.load_cert_chain(*certificate)
+    host, _, port = address.rpartition(":")
+    with socket.create_connection((host, int(port)), timeout=60) as tcp, context.wrap_socket(tcp) as tls:
+        return tls.recv(1)
+
+
+def test_executors_work_under_mutual_tls_and_refuse_strangers(tmp_path):
+    authority, port = Authority(tmp_path / "ours"), free_port()
+    certificate, key = authority.issue()
+    tls = [f"--cluster-tls-cert={certificate}", f"--cluster-tls-key={key}", f"--cluster-tls-ca={authority.certificate}"]
+    audit = f"--audit-log={tmp_path}/data/state/audit.log"
+    with Server(tmp_path, *DISTRIBUTED, f"--cluster-port={port}", audit, *tls) as server, Sql(server.hive_port) as sql:
+        create_numbers(server, sql)
+        assert sql("SELECT count(*) FROM (SELECT n FROM numbers GROUP BY n) t") == [(ROWS,)]
+        assert all(server.executor_tasks())
+
+        task_port = server.executor_addresses("address")[0]
+        assert call_over_tls(task_port, (certificate, key))
+        stranger = Authority(tmp_path / "theirs").issue()
+        for address in (task_port, f"127.0.0.1:{port}"):
+            for shown in (None, stranger):
+                with pytest.raises(OSError):
+                    call_over_tls(address, shown)
+        wait_until(lambda: len(refused_cluster_calls(server)) == 4, "each refusal to be audited")
+
+
+def test_with_kerberos_even_local_executors_need_a_certificate(tmp_path, kdc):
+    with Server(tmp_path, "--executors=1", *kdc.flags(), env=kdc.env) as server:
+        with pytest.raises(OSError):
+            call_over_tls(server.executor_addresses("address")[0])
+        [refusal] = wait_until(lambda: refused_cluster_calls(server), "the refusal to be audited")
+        assert "certificate" in refusal["reason"]
+    with pytest.raises(RuntimeError, match="only under mutual TLS"):
+        Server(tmp_path, "--cluster-port=0", *kdc.flags(), env=kdc.env).start()

@@ -4,17 +4,19 @@ mod join;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
-use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext, WorkerSessionBuilder};
+use datafusion_distributed::{DistributedExt, ExecuteTaskRequest, ProducerHead, TaskKey, Worker, WorkerQueryContext, WorkerSessionBuilder};
 use skep_auth::{ClientTls, Listener};
 use tokio::runtime::Handle;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
+use uuid::Uuid;
 
 use crate::channels::{CONNECTION_WINDOW, Channels, FRAME_BYTES, STREAM_WINDOW};
 use crate::membership::{ExecutorInfo, RefusedCall};
@@ -22,6 +24,7 @@ use crate::{Runtime, Scope};
 
 /// Refusals beyond this many at once show in the executor's own log alone.
 const QUEUED_REFUSALS: usize = 256;
+const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct ExecutorConfig {
     pub info: ExecutorInfo,
@@ -68,11 +71,13 @@ impl Executor {
             // Fails only while no coordinator listens.
             let _ = refusals.send(RefusedCall { address, reason });
         }));
+        let worker = Worker::from_session_builder(Tasks(Arc::clone(&self)));
+        let _sweeper = AbortOnDropHandle::new(self.config.compute.spawn(sweep(worker.clone())));
         let server = tonic::transport::Server::builder()
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(FRAME_BYTES)
-            .add_service(Worker::from_session_builder(Tasks(Arc::clone(&self))).into_worker_server())
+            .add_service(worker.into_worker_server())
             .serve_with_incoming(listener.incoming());
         let server = AbortOnDropHandle::new(self.config.compute.spawn(server));
         let memberships = self.config.coordinators.iter().map(|url| join::stay_joined(&self, url, &leave));
@@ -80,6 +85,21 @@ impl Executor {
             ended = server => tracing::error!(?ended, "the task server stopped"),
             _ = futures::future::join_all(memberships) => {}
         }
+    }
+}
+
+/// A worker drops the plan of an ended task, with its hash tables and whatever is still running in it, only
+/// when its cache of tasks is next used. Asking for a task that never comes is the one way to use it.
+async fn sweep(worker: Worker) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let request = ExecuteTaskRequest {
+            task_key: TaskKey { query_id: Uuid::nil(), stage_id: 0, task_number: 0 },
+            target_partition_start: 0,
+            target_partition_end: 0,
+            producer_head: ProducerHead::None,
+        };
+        let _ = tokio::time::timeout(SWEEP_INTERVAL, worker.execute_task(request)).await;
     }
 }
 
