@@ -9,7 +9,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
-use datafusion_distributed::{DistributedExt, ExecuteTaskRequest, ProducerHead, TaskKey, Worker, WorkerQueryContext, WorkerSessionBuilder};
+use datafusion_distributed::{
+    DistributedExt, ExecuteTaskRequest, ProducerHead, TaskKey, Worker, WorkerQueryContext,
+    WorkerSessionBuilder,
+};
 use skep_auth::{ClientTls, Listener};
 use tokio::runtime::Handle;
 use tokio::sync::broadcast;
