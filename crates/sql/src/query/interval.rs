@@ -5,7 +5,7 @@ use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, Interval, Value};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Span, Token};
 
-use crate::tokens::{Parsed, Reader, error_at, is_word};
+use crate::tokens::{Parsed, Reader, error_at};
 
 const SECOND: i64 = 1_000_000;
 const MINUTE: i64 = 60 * SECOND;
@@ -123,39 +123,31 @@ pub(super) fn follows(parser: &Parser) -> bool {
         || amount_follows(parser, 1)
 }
 
-/// Whether the next tokens are the `14 days` of Hive's `d + 14 days`. At the end of an item in a select
-/// list, `days` is an alias instead.
-pub(super) fn follows_without_keyword(parser: &Parser) -> bool {
-    let ends_item = matches!(parser.peek_nth_token_ref(2).token, Token::Comma | Token::EOF)
-        || ["from", "union"].iter().any(|word| is_word(&parser.peek_nth_token_ref(2).token, word));
-    matches!(parser.get_current_token().token, Token::Plus | Token::Minus)
-        && amount_follows(parser, 0)
-        && !ends_item
+pub(super) fn is_unit(token: &Token) -> bool {
+    unit_of(token).is_some()
 }
 
 fn amount_follows(parser: &Parser, mut ahead: usize) -> bool {
     let token = |ahead| &parser.peek_nth_token_ref(ahead).token;
     ahead += usize::from(matches!(token(ahead), Token::Minus | Token::Plus));
     matches!(token(ahead), Token::Number(..) | Token::SingleQuotedString(_))
-        && unit_at(parser, ahead + 1).is_some()
+        && is_unit(token(ahead + 1))
 }
 
-fn unit_at(parser: &Parser, ahead: usize) -> Option<(IntervalUnit, i64)> {
-    match &parser.peek_nth_token_ref(ahead).token {
+fn unit_of(token: &Token) -> Option<(IntervalUnit, i64)> { match token {
         Token::Word(word) if word.quote_style.is_none() => IntervalUnit::named(&word.value),
         _ => None,
     }
 }
 
 fn unit(parser: &mut Parser) -> Parsed<(IntervalUnit, i64)> {
-    let Some(unit) = unit_at(parser, 0) else { return parser.unexpected("a unit such as DAY") };
+    let Some(unit) = unit_of(&parser.peek_token_ref().token) else { return parser.unexpected("a unit such as DAY") };
     parser.advance_token();
     Ok(unit)
 }
 
 pub(super) fn parse(parser: &mut Parser) -> Parsed<Expr> {
-    let span = parser.peek_token_ref().span;
-    parser.accept("interval");
+    let span = parser.next_token().span;
     if !parser.consume_token(&Token::LParen) {
         return Ok(literal(parser, span.start)?.into_expr(span));
     }
