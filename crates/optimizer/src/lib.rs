@@ -6,6 +6,7 @@
 
 mod estimate;
 mod joins;
+mod spell_out_window_sorts;
 mod yield_after_joins;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 
 use crate::joins::PlanJoins;
+use crate::spell_out_window_sorts::SpellOutWindowSorts;
 use crate::yield_after_joins::YieldAfterJoins;
 
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -23,5 +25,7 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             *rule = Arc::new(PlanJoins);
         }
     }
-    builder.with_physical_optimizer_rule(Arc::new(YieldAfterJoins))
+    builder
+        .with_physical_optimizer_rule(Arc::new(SpellOutWindowSorts))
+        .with_physical_optimizer_rule(Arc::new(YieldAfterJoins))
 }

@@ -130,18 +130,20 @@ pub(super) fn is_unit(token: &Token) -> bool {
 fn amount_follows(parser: &Parser, mut ahead: usize) -> bool {
     let token = |ahead| &parser.peek_nth_token_ref(ahead).token;
     ahead += usize::from(matches!(token(ahead), Token::Minus | Token::Plus));
-    matches!(token(ahead), Token::Number(..) | Token::SingleQuotedString(_))
-        && is_unit(token(ahead + 1))
+    matches!(token(ahead), Token::Number(..) | Token::SingleQuotedString(_)) && is_unit(token(ahead + 1))
 }
 
-fn unit_of(token: &Token) -> Option<(IntervalUnit, i64)> { match token {
+fn unit_of(token: &Token) -> Option<(IntervalUnit, i64)> {
+    match token {
         Token::Word(word) if word.quote_style.is_none() => IntervalUnit::named(&word.value),
         _ => None,
     }
 }
 
 fn unit(parser: &mut Parser) -> Parsed<(IntervalUnit, i64)> {
-    let Some(unit) = unit_of(&parser.peek_token_ref().token) else { return parser.unexpected("a unit such as DAY") };
+    let Some(unit) = unit_of(&parser.peek_token_ref().token) else {
+        return parser.unexpected("a unit such as DAY");
+    };
     parser.advance_token();
     Ok(unit)
 }

@@ -50,7 +50,7 @@ pub(super) fn operand(parser: &mut Parser) -> Parsed<Option<Expr>> {
         Token::SingleQuotedString(_) => {
             string(std::iter::from_fn(|| parser.optional_string()).collect(), span)
         }
-        
+
         Token::Number(..) | Token::HexStringLiteral(_) | Token::Placeholder(_) => {
             Expr::Value(parser.parse_value()?)
         }

@@ -40,7 +40,7 @@ struct Group {
     is_window: bool,
     has_window_clause: bool,
     has_order_by: bool,
-in_select_list: bool,
+    in_select_list: bool,
 }
 
 struct Rewriter {
@@ -61,7 +61,7 @@ impl Rewriter {
             }
             Token::RParen => self.group = self.enclosing.pop().unwrap_or_default(),
             Token::Word(_) => return self.word(),
-Token::Number(..) => self.bare_interval(),
+            Token::Number(..) => self.bare_interval(),
             _ => {}
         }
         self.output.extend(self.input.pop_front());
@@ -100,25 +100,31 @@ Token::Number(..) => self.bare_interval(),
             self.sample_after_alias();
         }
         self.group.has_window_clause |= self.sees(&["window"]) && is_word(self.ahead(2), "as");
-        self.group.in_select_list = self.sees(&["select"]) || self.group.in_select_list && !self.sees(&["from"]) && !self.sees(&["where"]);
-self.group.has_order_by |= self.sees(&["order", "by"]);
+        self.group.in_select_list = self.sees(&["select"])
+            || self.group.in_select_list && !self.sees(&["from"]) && !self.sees(&["where"]);
+        self.group.has_order_by |= self.sees(&["order", "by"]);
         self.output.extend(self.input.pop_front());
         Ok(())
     }
 
     /// Hive's `d + 14 days`. At the end of an item in a select list, `days` is an alias instead.
-fn bare_interval(&mut self) {
-    let is_alias = self.group.in_select_list && !is_word(self.ahead(2), "as");
-    let [.., amount, operand, sign] = self.output.as_slice() else { return };
-    let is_amount = matches!(amount.token, Token::Number(..) | Token::SingleQuotedString(_));
-    // The sign belongs to an interval in `INTERVAL -1 DAY` and in `INTERVAL 1 WEEK -1 DAY`.
-    let in_interval = is_word(&operand.token, "interval") || is_amount && interval::is_unit(&operand.token);
-    if matches!(sign.token, Token::Plus | Token::Minus) && interval::is_unit(self.ahead(1)) && !is_alias && !in_interval {
-        self.emit("INTERVAL", sign.span);
+    fn bare_interval(&mut self) {
+        let is_alias = self.group.in_select_list && !is_word(self.ahead(2), "as");
+        let [.., amount, operand, sign] = self.output.as_slice() else { return };
+        let is_amount = matches!(amount.token, Token::Number(..) | Token::SingleQuotedString(_));
+        // The sign belongs to an interval in `INTERVAL -1 DAY` and in `INTERVAL 1 WEEK -1 DAY`.
+        let in_interval =
+            is_word(&operand.token, "interval") || is_amount && interval::is_unit(&operand.token);
+        if matches!(sign.token, Token::Plus | Token::Minus)
+            && interval::is_unit(self.ahead(1))
+            && !is_alias
+            && !in_interval
+        {
+            self.emit("INTERVAL", sign.span);
+        }
     }
-}
 
-fn arrangement(&mut self, clause: &str, span: Span) {
+    fn arrangement(&mut self, clause: &str, span: Span) {
         self.input.drain(..2);
         if self.group.is_window {
             // CLUSTER BY also sorts, but by keys that are equal throughout a partition.
