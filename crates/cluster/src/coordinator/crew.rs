@@ -9,12 +9,12 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use datafusion_distributed::{
-    ChannelResolver, CoordinatorToWorkerMsg, DistributedConfig, DistributedExec, DistributedExt,
-    ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse, RouteTasksEvent,
-    RouteTasksEventResponse, SessionStateBuilderExt, SetPlanRequest, WorkerChannel, WorkerResolver,
-    WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, DesiredTaskCountEvent, DesiredTaskCountEventResponse,
+    DistributedConfig, DistributedExec, DistributedExt, ExecuteTaskRequest, GetWorkerInfoRequest,
+    GetWorkerInfoResponse, RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt, SetPlanRequest,
+    WorkerChannel, WorkerResolver, WorkerToCoordinatorMsg,
 };
 use futures::future::select_all;
 use futures::stream::BoxStream;
@@ -64,7 +64,13 @@ impl Crew {
 
         // With a single partition DataFusion would plan no exchange at which to cut.
         let partitions = self.members.iter().map(|member| member.info.cores).min().unwrap_or(0).max(2);
+        let pieces = (partitions * self.members.len()) as u64;
+        config.set_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent| {
+            keep_whole(event.plan, pieces).then(|| Ok(DesiredTaskCountEventResponse::maximum(1)))
+        });
         let options = config.options_mut();
+        options.optimizer.repartition_file_min_size =
+            options.optimizer.repartition_file_min_size.min(task_bytes);
         options.execution.target_partitions = partitions;
         let distributed = DistributedConfig::from_config_options_mut(options)?;
         distributed.file_scan_config_bytes_per_partition = (task_bytes / partitions).max(1);
@@ -121,6 +127,14 @@ impl Crew {
         };
         exec_datafusion_err!("[SERVICE_UNAVAILABLE] The statement stopped because {cause}. Run it again")
     }
+}
+
+/// Whether `node` is a scan that must not be cut into `pieces` for several tasks. Above a single partition
+/// DataFusion plans no exchange, final limit or merge, so each task would take its part for the whole.
+/// And a few bytes cannot be cut evenly.
+fn keep_whole(node: &Arc<dyn ExecutionPlan>, pieces: u64) -> bool {
+    let single = node.output_partitioning().partition_count() == 1;
+    node.children().is_empty() && (single || offload::scanned_bytes(node) < pieces * pieces)
 }
 
 fn is_loopback(url: &Url) -> bool {

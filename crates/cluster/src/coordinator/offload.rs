@@ -70,7 +70,7 @@ fn only_gathers(node: &Arc<dyn ExecutionPlan>) -> bool {
     node.is_network_boundary() || passes_on && node.children().into_iter().all(only_gathers)
 }
 
-fn scanned_bytes(node: &Arc<dyn ExecutionPlan>) -> u64 {
+pub(super) fn scanned_bytes(node: &Arc<dyn ExecutionPlan>) -> u64 {
     let scan = node.downcast_ref::<DataSourceExec>().and_then(|exec| exec.data_source().downcast_ref());
     scan.map_or(0, |scan: &FileScanConfig| {
         scan.file_groups.iter().flat_map(|group| group.files()).map(|file| file.effective_size()).sum()
