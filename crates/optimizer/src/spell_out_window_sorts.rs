@@ -9,7 +9,9 @@ use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{
+    ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, ReplaceChildrenOptions,
+};
 
 /// DataFusion does not sort by a partition key that a filter has made constant, or that a join has made
 /// equal to another. An executor knows neither of a stage's input, and its window would refuse to run.
@@ -20,7 +22,10 @@ impl PhysicalOptimizerRule for SpellOutWindowSorts {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let spelled_out = plan.transform_up(|node| {
             Ok(match full_sort(&node)? {
-                Some(sort) => Transformed::yes(node.with_new_children(vec![Arc::new(sort)])?),
+                Some(sort) => {
+                    let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+                    Transformed::yes(node.replace_children(vec![Arc::new(sort)], options)?)
+                }
                 None => Transformed::no(node),
             })
         });

@@ -15,7 +15,7 @@ use crate::expr::deferred::is_deferred;
 use crate::expr::{is_aggregate, is_window};
 use crate::nodes::contains;
 use crate::scope::{Attribute, Bound};
-use crate::subquery::Subquery;
+use crate::subquery::Written;
 use crate::{Options, Relations, Result};
 
 pub(crate) struct Binder<'a> {
@@ -25,7 +25,7 @@ pub(crate) struct Binder<'a> {
     /// What the enclosing `WITH` clauses define, the innermost last.
     pub definitions: Vec<(String, Bound)>,
     /// The subqueries for which expressions hold a stand-in.
-    pub subqueries: Vec<Arc<Subquery>>,
+    pub subqueries: Vec<Written>,
     /// For each parameter so far, the type of what it was compared or combined with.
     pub parameters: Vec<Option<DataType>>,
     pub columns_read: BTreeMap<TableName, BTreeSet<String>>,

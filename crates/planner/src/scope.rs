@@ -11,6 +11,7 @@ use sqlparser::ast::{Ident, NamedWindowDefinition};
 
 use sqlparser::tokenizer::Span;
 
+use crate::binder::label_of;
 use crate::{PlanError, Result, nodes};
 
 /// A plan, and the columns that SQL sees in it. The plan may carry more, in any order.
@@ -226,6 +227,12 @@ impl<'a> Scope<'a> {
         );
         PlanError::UnknownColumn { name, similar, place: span_of(parts).into() }
     }
+}
+
+/// What SQL calls `column`, for messages.
+pub(crate) fn name_of(column: &Column, attributes: &[Attribute]) -> String {
+    let attribute = attributes.iter().find(|attribute| attribute.column == *column);
+    attribute.map_or(label_of(&column.name), |attribute| &attribute.name).to_owned()
 }
 
 pub(crate) fn same_name(left: &str, right: &str) -> bool {

@@ -14,13 +14,13 @@ use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier, Spanned};
 use sqlparser::tokenizer::Span;
 
 use super::select_list::item_at;
-use crate::binder::{Binder, label_of};
+use crate::binder::Binder;
 use crate::expr::deferred::Deferred;
 use crate::expr::{
     Call, expression_of, is_aggregate, is_window, members_of, require_row_level, whole_number,
 };
 use crate::nodes::{self, contains, exprs_of};
-use crate::scope::Scope;
+use crate::scope::{Attribute, Scope, name_of};
 use crate::subquery::Host;
 use crate::{PlanError, Result};
 
@@ -131,6 +131,7 @@ impl Binder<'_> {
     pub(super) fn aggregate(
         &mut self,
         input: LogicalPlan,
+        attributes: &[Attribute],
         grouping: Grouping,
         mut exprs: Vec<&mut Expr>,
         later: &[Column],
@@ -180,11 +181,16 @@ impl Binder<'_> {
             (Expr::Literal(..), _) => Ok(None),
             _ if let Some(result) = known.get(part) => Ok(Some(result.clone())),
             (Expr::Column(column), _) if !later.contains(column) => {
-                Err(PlanError::NotGrouped { name: label_of(&column.name).to_owned() })
+                Err(PlanError::NotGrouped { name: name_of(column, attributes) })
             }
             _ => Ok(None),
         };
-        exprs.iter_mut().try_for_each(|expr| nodes::replace(expr, grouped))?;
+        for expr in exprs {
+            match known.get(&*expr) {
+                Some(result) => *expr = result.clone(),
+                None => nodes::replace(expr, grouped)?,
+            }
+        }
         Ok(plan)
     }
 }

@@ -85,7 +85,7 @@ impl Binder<'_> {
             }
         }
         let mut output = Output { items, order: Vec::new(), distinct: false };
-        let plan = self.aggregate(input.plan, grouping, output.exprs().collect(), &[])?;
+        let plan = self.aggregate(input.plan, &input.attributes, grouping, output.exprs().collect(), &[])?;
         self.output(plan, output, Vec::new())
     }
 

@@ -71,7 +71,7 @@ impl Binder<'_> {
             grouping.is_written || having.is_some() || later.iter().any(|it| contains(it, &is_aggregate));
         if is_grouped {
             let exprs = later.iter_mut().map(|expr| &mut **expr).chain(&mut having).collect();
-            plan = self.aggregate(plan, grouping, exprs, &generated)?;
+            plan = self.aggregate(plan, &input.attributes, grouping, exprs, &generated)?;
         }
         if let Some(having) = having {
             plan = self.filter(plan, having)?;

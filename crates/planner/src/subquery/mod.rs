@@ -24,12 +24,21 @@ pub(crate) use self::decorrelate::{Correlation, outer_references};
 use crate::binder::Binder;
 use crate::expr::deferred::{Deferred, is_deferred};
 use crate::expr::{members_of, negate_if};
-use crate::nodes::{self, contains};
+use crate::nodes::{self, contains, exprs_of};
 use crate::scope::Scope;
 use crate::{PlanError, Result};
 
+/// A subquery as it was written, and what it became.
+pub(crate) struct Written {
+    query: ast::Query,
+    test: Test,
+    /// The columns of the query in which it stands.
+    input: Vec<Column>,
+    subquery: Arc<Subquery>,
+}
+
 #[derive(Debug)]
-pub(crate) struct Subquery {
+struct Subquery {
     plan: LogicalPlan,
     /// The columns that are compared or used as the value.
     columns: Vec<Column>,
@@ -88,10 +97,11 @@ impl Binder<'_> {
         operands: &[ast::Expr],
         scope: &Scope,
     ) -> Result<Expr> {
-        let bound = self.query(query, Some(scope))?;
-        let (plan, columns) = (bound.plan.clone(), bound.columns());
+        let index = self.bind_subquery(query, test, scope)?;
+        let subquery = Arc::clone(&self.subqueries[index].subquery);
+        let Subquery { plan, columns, test } = &*subquery;
         let wanted = operands.len().max(1);
-        if test != Test::Exists && columns.len() != wanted {
+        if *test != Test::Exists && columns.len() != wanted {
             let message = format!("The subquery has {} columns where {wanted} should be", columns.len());
             return Err(PlanError::invalid(message, query.span()));
         }
@@ -99,34 +109,40 @@ impl Binder<'_> {
             columns.iter().map(|column| plan.schema().data_type(column).cloned()).try_collect()?;
         let mut arguments: Vec<_> =
             operands.iter().zip(&types).map(|(it, hint)| self.expr_like(it, hint, scope)).try_collect()?;
-        let references = outer_references(&plan);
-        if test == Test::Exists && references.is_empty() {
-            let first_row = LogicalPlanBuilder::from(plan).limit(0, Some(1))?.build()?;
-            let (plan, columns) = self.group(first_row, Vec::new(), vec![self.count_rows()?])?;
-            return Ok(self
-                .defer(Subquery { plan, columns, test: Test::Value }, arguments, DataType::Int64)
-                .gt(lit(0_i64)));
-        }
-        arguments.extend(
-            references
-                .into_iter()
-                .map(|(_, it)| it)
-                .filter(|it| scope.schema.has_column(it))
-                .map(Expr::Column),
-        );
-        let data_type = types.into_iter().next().filter(|_| test == Test::Value).unwrap_or(DataType::Boolean);
-        Ok(self.defer(Subquery { plan, columns, test }, arguments, data_type))
+        let references = outer_references(plan).into_iter().map(|(_, column)| column);
+        arguments.extend(references.filter(|column| scope.schema.has_column(column)).map(Expr::Column));
+        let data_type =
+            types.into_iter().next().filter(|_| *test == Test::Value).unwrap_or(DataType::Boolean);
+        Ok(Deferred::Subquery(index).call(arguments, data_type))
     }
 
-    fn defer(&mut self, subquery: Subquery, arguments: Vec<Expr>, data_type: DataType) -> Expr {
-        self.subqueries.push(Arc::new(subquery));
-        Deferred::Subquery(self.subqueries.len() - 1).call(arguments, data_type)
+    /// The subquery's index in the binder. The same text over the same columns has the same index, so
+    /// that an item of the select list can equal a key of GROUP BY.
+    fn bind_subquery(&mut self, query: &ast::Query, test: Test, scope: &Scope) -> Result<usize> {
+        let input = scope.attributes.iter().map(|attribute| attribute.column.clone()).collect_vec();
+        let is_same = |known: &Written| {
+            !input.is_empty() && known.input == input && known.test == test && known.query == *query
+        };
+        if let Some(index) = self.subqueries.iter().position(is_same) {
+            return Ok(index);
+        }
+        let bound = self.query(query, Some(scope))?;
+        let mut subquery = Subquery { columns: bound.columns(), plan: bound.plan, test: test.clone() };
+        if test == Test::Exists && outer_references(&subquery.plan).is_empty() {
+            let first_row = LogicalPlanBuilder::from(subquery.plan).limit(0, Some(1))?.build()?;
+            let (counted, count) = self.group(first_row, Vec::new(), vec![self.count_rows()?])?;
+            let has_rows = exprs_of(&count).into_iter().map(|count| ("exists", count.gt(lit(0_i64))));
+            let (plan, columns) = self.compute(counted, Vec::new(), has_rows)?;
+            subquery = Subquery { plan, columns, test: Test::Value };
+        }
+        self.subqueries.push(Written { query: query.clone(), test, input, subquery: Arc::new(subquery) });
+        Ok(self.subqueries.len() - 1)
     }
 
     /// The subquery that `expr` stands in for, and the values that are compared with its rows.
     fn subquery_of(&self, expr: &Expr) -> Option<(Arc<Subquery>, Vec<Expr>)> {
         let (Deferred::Subquery(index), arguments, _) = Deferred::of(expr)? else { return None };
-        let subquery = Arc::clone(self.subqueries.get(index)?);
+        let subquery = Arc::clone(&self.subqueries.get(index)?.subquery);
         let operands = if matches!(subquery.test, Test::Any(_)) { subquery.columns.len() } else { 0 };
         Some((subquery, arguments.iter().take(operands).cloned().collect()))
     }

@@ -163,11 +163,9 @@ impl Binder<'_> {
             conditions.iter().flat_map(Expr::column_refs).filter(|column| right.schema().has_column(column));
         let used = used.cloned().sorted().dedup().collect_vec();
         if used.is_empty() {
-            let (right, found) = self.extend_by(
-                LogicalPlanBuilder::from(right).limit(0, Some(1))?.build()?,
-                "found",
-                lit(true),
-            )?;
+            let first_row = LogicalPlanBuilder::from(right).limit(0, Some(1))?.build()?;
+            let (right, found) = self.compute(first_row, Vec::new(), [("found", lit(true))])?;
+            let found = exprs_of(&found).pop().unwrap_or_default();
             return Ok((nodes::join(left, right, JoinType::Left, conditions)?, found.is_not_null()));
         }
         let (right, _) = self.rename(right, &used)?;
