@@ -79,7 +79,10 @@ def test_an_error_says_what_and_where(session, query, sqlstate, text):
 
 LARGE = {
     "operators": ("select id" + " + 1" * 60 + " from range(1)", 60),
-    "conditions": ("select count(*) from range(9) where id = 0" + "".join(f" or id = {n}" for n in range(5, 1000)), 5),
+    "conditions": (
+        "select count(*) from range(9) where id = 0" + "".join(f" or id = {n}" for n in range(5, 1000)),
+        5,
+    ),
     "parentheses": ("select " + "(" * 190 + "1" + ")" * 190, 1),
     "calls": ("select " + "abs(" * 60 + "id" + ")" * 60 + " from range(1)", 0),
     "subqueries": ("select n + 1 n from (" * 90 + "select id n from range(1)" + ")" * 90, 90),

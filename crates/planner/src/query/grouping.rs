@@ -133,7 +133,7 @@ impl Binder<'_> {
         input: LogicalPlan,
         attributes: &[Attribute],
         grouping: Grouping,
-        mut exprs: Vec<&mut Expr>,
+        exprs: Vec<&mut Expr>,
         later: &[Column],
     ) -> Result<LogicalPlan> {
         let calls = find_aggregate_exprs(exprs.iter().map(|expr| &**expr));
