@@ -7,6 +7,7 @@ mod hash;
 mod json;
 mod math;
 mod number_text;
+mod reflect;
 mod regex;
 mod serial;
 mod string;
@@ -28,7 +29,8 @@ pub fn functions() -> Vec<Function> {
         json::functions(),
         math::functions(),
         number_text::functions(),
-        regex::functions(),
+        vec![reflect::function()],
+regex::functions(),
         string::functions(),
         url::functions(),
         xml::functions(),
@@ -48,4 +50,26 @@ mod prelude {
     pub use crate::udf::Param::*;
     pub use crate::udf::Returns::{Computed, Like};
     pub use crate::udf::{Arguments, Call, Function};
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::logical_expr::{HigherOrderUDFImpl, ScalarUDFImpl};
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn every_name_is_declared_once_and_documented() {
+        let mut names = Vec::new();
+        for function in functions().iter().filter(|function| !function.description().is_empty()) {
+            names.extend(function.aliases().iter().cloned().chain([function.name().to_owned()]));
+        }
+        for function in lambda_functions() {
+            names.extend(function.aliases().iter().cloned().chain([function.name().to_owned()]));
+        }
+        assert_eq!(names.iter().duplicates().join(" "), "");
+        let page = std::fs::read_to_string("../../docs/functions.md").unwrap();
+        assert_eq!(names.iter().filter(|name| !page.contains(&format!("`{name}`"))).join(" "), "");
+    }
 }

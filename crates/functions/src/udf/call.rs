@@ -24,7 +24,7 @@ pub const MAX_VALUE_BYTES: usize = 128 << 20;
 /// The most bytes that a function builds for one batch of rows.
 const MAX_BATCH_BYTES: usize = 1 << 30;
 /// The most array elements that a function generates for one batch of rows.
-pub const MAX_ELEMENTS: usize = 64 << 20;
+pub const MAX_ELEMENTS: usize = 32 << 20;
 
 struct Argument {
     values: ArrayRef,

@@ -9,7 +9,9 @@ use datafusion::common::Result;
 
 use super::{Call, Texts};
 
-const CAPACITY: usize = 256;
+/// A cache is emptied when it has this many entries, or their sources this many bytes.
+const CAPACITY: usize = 64;
+const CAPACITY_BYTES: usize = 1 << 20;
 
 /// What one thread has compiled. Functions are shared by all statements and so keep no state of their
 /// own; a cache for each thread also spares the lock.
@@ -28,7 +30,7 @@ impl<T> Cache<T> {
         }
         let compiled = Rc::new(compile(source)?);
         let mut entries = self.0.borrow_mut();
-        if entries.len() == CAPACITY {
+        if entries.len() == CAPACITY || entries.keys().map(|source| source.len()).sum::<usize>() > CAPACITY_BYTES {
             entries.clear();
         }
         entries.insert(source.into(), Rc::clone(&compiled));

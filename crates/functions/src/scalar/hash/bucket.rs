@@ -13,7 +13,12 @@ use super::{murmur3, with_big_integer_bytes};
 use crate::scalar::prelude::*;
 use crate::types::{self, MICROS_PER_SECOND};
 
-pub fn function() -> Function {
+pub fn functions() -> Vec<Function> {
+    let murmur_hash = Function::new("murmur_hash", "Hive's Murmur3 hash of the arguments: hive_bucket under version 2.");
+    vec![function(), murmur_hash.becomes(&[Any], |args, _| Ok(hive_bucket(2, args))).repeating(Any)]
+}
+
+fn function() -> Function {
     Function::new("hive_bucket", "Hive's hash of the columns that follow, under bucketing version 1 or 2.")
         .takes(&[Int, Any], Int32, bucket_hash)
         .repeating(Any)

@@ -3,12 +3,16 @@
 use std::sync::Weak;
 
 use arrow::datatypes::Field;
-use datafusion::logical_expr::Volatility;
+use datafusion::common::{DFSchema, internal_err};
+
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, Volatility, lit};
 use parking_lot::Mutex;
 use rand::Rng;
 
 use crate::scalar::hash::murmur3;
 use crate::scalar::prelude::*;
+use crate::{cast_expr, coerce_node, window};
 
 pub fn functions() -> Vec<Function> {
     let functions = [
@@ -19,6 +23,8 @@ pub fn functions() -> Vec<Function> {
         Function::new("randn", "A random double from the standard normal distribution.")
             .takes(&[], Float64, |call| draw(call, Generator::normal))
             .takes(&[Long], Float64, |call| draw(call, Generator::normal)),
+        Function::new("monotonically_increasing_id", "A BIGINT that differs for each row, counting from 0.")
+            .becomes(&[], row_id),
         Function::new("uuid", "A random UUID.").takes(&[], Utf8View, uuid),
     ];
     functions.map(|function| function.with_volatility(Volatility::Volatile)).into()
@@ -87,6 +93,15 @@ fn draw(call: &Call, next: fn(&mut Generator) -> f64) -> Result<ArrayRef> {
     let numbers = fill(&mut generator);
     seeded.push((site, generator));
     numbers
+}
+
+/// Executors share no counter, so the rows are numbered in one place, by a window.
+fn row_id(_: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
+    let Some(row_number) = window::all().iter().find(|function| function.udf.name() == "row_number") else {
+return internal_err!("row_number is not registered");
+};
+let number = coerce_node(WindowFunction::new(Arc::clone(&row_number.udf), vec![]).into(), schema)?;
+    coerce_node(cast_expr(number, &Int64, schema)? - lit(1i64), schema)
 }
 
 fn uuid(call: &Call) -> Result<ArrayRef> {

@@ -8,6 +8,7 @@ use memchr::memmem::Finder;
 
 use super::translate::{Translation, translate};
 
+const MAX_PATTERN_BYTES: usize = 1 << 18;
 /// How far the backtracking engine goes in one search before it gives up.
 const BACKTRACK_LIMIT: usize = 10_000_000;
 
@@ -34,12 +35,15 @@ impl JavaRegex {
     pub fn compile(pattern: &str) -> Result<Self> {
         Self::build(pattern).map_err(|reason| {
             let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            exec_datafusion_err!("'{pattern}' is not a usable regular expression: {reason}")
+            exec_datafusion_err!("'{pattern:.200}' is not a usable regular expression: {reason}")
         })
     }
 
     fn build(pattern: &str) -> Result<Self, String> {
-        let quick = translate(pattern, false)?;
+        if pattern.len() > MAX_PATTERN_BYTES {
+return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
+}
+let quick = translate(pattern, false)?;
         let exact = || Engine::new(&Translation { backtracks: true, ..translate(pattern, true)? });
         let (engine, exact) = match literal(pattern) {
             Some(text) => (Engine::Literal(Box::new(Finder::new(&text).into_owned())), None),
