@@ -57,30 +57,47 @@ fn compile(path: &str) -> Result<Option<XPath>> {
     if path.len() > MAX_PATH_BYTES || path.matches(['(', '[']).count() > MAX_BRACKETS {
         return exec_err!("a path has at most {MAX_PATH_BYTES} bytes and {MAX_BRACKETS} brackets");
     }
-    let mut quote = None;
-    let unquoted = path.chars().filter(|character| {
-        if quote.take_if(|quote| quote == character).is_none()
-            && quote.is_none()
-            && "'\"".contains(*character)
-        {
-            quote = Some(*character);
-        }
-        quote.is_none()
-    });
-    if unquoted.collect::<String>().replace("::", "").contains(':') {
+    if unquoted(path).map(|(_, character)| character).collect::<String>().replace("::", "").contains(':') {
         return exec_err!("leave the namespace prefixes out of '{path}'; names match without them");
     }
     Factory::new().build(path).map_err(|_| exec_datafusion_err!("'{path}' is not a path"))
 }
 
-/// Strips the namespaces, and tells whether the document is shallow enough.
-fn prepare(document: Document) -> bool {
-    let roots = document.root().children().into_iter().filter_map(|child| child.element());
-    let mut pending: Vec<(Element, usize)> = roots.map(|root| (root, 1)).collect();
-    while let Some((element, depth)) = pending.pop() {
-        if depth > MAX_DEPTH {
-            return false;
+/// The first tag that is too deep. This runs ahead of the parser, whose time grows with the square of the depth.
+fn first_too_deep(mut rest: &str) -> Option<&str> {
+    let mut depth = 0usize;
+    while depth <= MAX_DEPTH {
+        rest = rest.split_once('<')?.1;
+        let skipped = [("!--", "-->"), ("![CDATA[", "]]>"), ("?", "?>"), ("!", ">"), ("/", ">")];
+        if let Some((start, end)) = skipped.iter().find(|(start, _)| rest.starts_with(start)) {
+            depth = depth.saturating_sub((*start == "/").into());
+            rest = rest[start.len()..].split_once(end)?.1;
+        } else {
+            let (end, _) = unquoted(rest).find(|(_, character)| *character == '>')?;
+            depth += usize::from(!rest[..end].ends_with('/'));
         }
+    }
+    Some(rest)
+}
+
+/// The characters outside quotes, with their offsets.
+fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut quote = None;
+    text.char_indices().filter(move |&(_, character)| {
+        match quote {
+            Some(open) if open == character => quote = None,
+            None if matches!(character, '\'' | '"') => quote = Some(character),
+            _ => {}
+        }
+        quote.is_none()
+    })
+}
+
+/// Strips the namespaces.
+fn prepare(document: Document) {
+    let roots = document.root().children().into_iter().filter_map(|child| child.element());
+    let mut pending: Vec<Element> = roots.collect();
+while let Some(element) = pending.pop() {
         element.set_name(element.name().local_part());
         // The parser starts a new text node at each entity.
         let mut open_text: Option<sxd_document::dom::Text> = None;
@@ -92,10 +109,9 @@ fn prepare(document: Document) -> bool {
                 }
                 (_, text) => open_text = text,
             }
-            pending.extend(child.element().map(|child| (child, depth + 1)));
-        }
-    }
-    true
+            pending.extend(child.element());
+}
+}
 }
 
 thread_local!(static PATHS: Cache<Option<XPath>> = Cache::default());
@@ -105,14 +121,17 @@ fn evaluator<T>(call: &Call, read: impl Fn(Value) -> Option<T>) -> Result<impl F
     let (texts, mut paths) = (call.texts(0)?, Compiled::new(call, call.texts(1)?, &PATHS, compile));
     Ok(move |row| {
         let (text, path) = (texts.get(row).filter(|text| !text.is_empty())?, paths.get(row)?.as_ref()?);
-        let package = match sxd_document::parser::parse(text) {
-            Ok(package) if prepare(package.as_document()) => package,
-            Ok(_) => return call.fail(format_args!("the XML is more than {MAX_DEPTH} elements deep")),
+        if first_too_deep(text).is_some() {
+return call.fail(format_args!("the XML is more than {MAX_DEPTH} elements deep"));
+}
+let package = match sxd_document::parser::parse(text) {
+            Ok(package) => package,
             Err(error) => {
                 return call.fail(format_args!("the XML is malformed at byte {}", error.location() + 1));
             }
         };
-        match path.evaluate(&Context::new(), package.as_document().root()) {
+        prepare(package.as_document());
+match path.evaluate(&Context::new(), package.as_document().root()) {
             Ok(value) => read(value),
             Err(error) => call.fail(format_args!("the path cannot be evaluated: {error}")),
         }
