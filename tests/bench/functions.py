@@ -77,14 +77,21 @@ def main() -> int:
         for name in engines:
             with tempfile.TemporaryDirectory() as home, ENGINES[name](Path(data), Path(home)) as engine:
                 for function, expression in CASES.items():
-                    results[function].append(best_of(options.runs, engine, f"select sum({expression}) from events"))
+                    results[function].append(
+                        best_of(options.runs, engine, f"select sum({expression}) from events")
+                    )
 
     print("function", *engines, sep="\t")
     wrong = 0
     for function, timed in results.items():
         agree = all(same_answer(timed[0][1], rows) for _, rows in timed)
         wrong += not agree
-        print(function, *(f"{seconds:.3f} s" for seconds, _ in timed), *([] if agree else ["ANSWER DIFFERS"]), sep="\t")
+        print(
+            function,
+            *(f"{seconds:.3f} s" for seconds, _ in timed),
+            *([] if agree else ["ANSWER DIFFERS"]),
+            sep="\t",
+        )
     return 1 if wrong else 0
 
 

@@ -30,7 +30,7 @@ pub fn functions() -> Vec<Function> {
         math::functions(),
         number_text::functions(),
         vec![reflect::function()],
-regex::functions(),
+        regex::functions(),
         string::functions(),
         url::functions(),
         xml::functions(),

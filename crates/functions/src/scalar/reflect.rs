@@ -31,10 +31,13 @@ const METHODS: [(&str, &str, usize, &str); 15] = [
 ];
 
 pub fn function() -> Function {
-    Function::new("reflect", "The result, as a string, of a common Java method such as java.net.URLDecoder's decode.")
-        .alias("java_method")
-        .becomes(&[Text, Text], plan)
-        .repeating(Any)
+    Function::new(
+        "reflect",
+        "The result, as a string, of a common Java method such as java.net.URLDecoder's decode.",
+    )
+    .alias("java_method")
+    .becomes(&[Text, Text], plan)
+    .repeating(Any)
 }
 
 fn text(expr: &Expr) -> Option<&str> {
@@ -49,12 +52,17 @@ fn plan(mut names: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
     let Some((class, method)) = names.iter().filter_map(text).collect_tuple() else {
         return plan_err!("reflect takes the class and the method as string literals");
     };
-    let is_utf8 = |charset: &Expr| text(charset).is_some_and(|name| name.replace('-', "").eq_ignore_ascii_case("utf8"));
+    let is_utf8 =
+        |charset: &Expr| text(charset).is_some_and(|name| name.replace('-', "").eq_ignore_ascii_case("utf8"));
     if class.starts_with("java.net.") && args.get(1).is_some_and(is_utf8) {
         args.remove(1);
     }
-    let Some((.., function)) = METHODS.iter().find(|known| (known.0, known.1, known.2) == (class, method, args.len())) else {
-        return plan_err!("reflect cannot call {class}.{method} with these arguments; use a built-in function");
+    let Some((.., function)) =
+        METHODS.iter().find(|known| (known.0, known.1, known.2) == (class, method, args.len()))
+    else {
+        return plan_err!(
+            "reflect cannot call {class}.{method} with these arguments; use a built-in function"
+        );
     };
     args.extend((*function == "sha2").then(|| lit(256)));
     cast_expr(coercion::call(function, args, schema)?, &Utf8View, schema)

@@ -97,7 +97,7 @@ fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
 fn prepare(document: Document) {
     let roots = document.root().children().into_iter().filter_map(|child| child.element());
     let mut pending: Vec<Element> = roots.collect();
-while let Some(element) = pending.pop() {
+    while let Some(element) = pending.pop() {
         element.set_name(element.name().local_part());
         // The parser starts a new text node at each entity.
         let mut open_text: Option<sxd_document::dom::Text> = None;
@@ -110,8 +110,8 @@ while let Some(element) = pending.pop() {
                 (_, text) => open_text = text,
             }
             pending.extend(child.element());
-}
-}
+        }
+    }
 }
 
 thread_local!(static PATHS: Cache<Option<XPath>> = Cache::default());
@@ -122,16 +122,16 @@ fn evaluator<T>(call: &Call, read: impl Fn(Value) -> Option<T>) -> Result<impl F
     Ok(move |row| {
         let (text, path) = (texts.get(row).filter(|text| !text.is_empty())?, paths.get(row)?.as_ref()?);
         if first_too_deep(text).is_some() {
-return call.fail(format_args!("the XML is more than {MAX_DEPTH} elements deep"));
-}
-let package = match sxd_document::parser::parse(text) {
+            return call.fail(format_args!("the XML is more than {MAX_DEPTH} elements deep"));
+        }
+        let package = match sxd_document::parser::parse(text) {
             Ok(package) => package,
             Err(error) => {
                 return call.fail(format_args!("the XML is malformed at byte {}", error.location() + 1));
             }
         };
         prepare(package.as_document());
-match path.evaluate(&Context::new(), package.as_document().root()) {
+        match path.evaluate(&Context::new(), package.as_document().root()) {
             Ok(value) => read(value),
             Err(error) => call.fail(format_args!("the path cannot be evaluated: {error}")),
         }

@@ -30,7 +30,9 @@ impl<T> Cache<T> {
         }
         let compiled = Rc::new(compile(source)?);
         let mut entries = self.0.borrow_mut();
-        if entries.len() == CAPACITY || entries.keys().map(|source| source.len()).sum::<usize>() > CAPACITY_BYTES {
+        if entries.len() == CAPACITY
+            || entries.keys().map(|source| source.len()).sum::<usize>() > CAPACITY_BYTES
+        {
             entries.clear();
         }
         entries.insert(source.into(), Rc::clone(&compiled));

@@ -36,6 +36,11 @@ pub fn functions() -> Vec<Function> {
     .concat()
 }
 
+/// Where the elements of one array or map are among those of the whole column.
+pub(super) fn span(offsets: &[i32], row: usize) -> std::ops::Range<usize> {
+    offsets[row] as usize..offsets[row + 1] as usize
+}
+
 fn element_type(data_type: &DataType) -> Result<&DataType> {
     match data_type {
         DataType::List(element) => Ok(element.data_type()),

@@ -11,15 +11,18 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 
 use super::pattern::{MONTHS, WEEKDAYS};
 use super::{MICROS_PER_HOUR, MICROS_PER_MINUTE, calendar, keyword, time_of, timestamp_at};
+use crate::cast::parse;
 use crate::scalar::prelude::*;
 use crate::types::{DAY_TIME, MICROS_PER_DAY, MICROS_PER_SECOND, TIMESTAMP, YEAR_MONTH};
 use crate::udf::Kernel;
+use crate::zone::Zone;
 
 pub fn functions() -> Vec<Function> {
     let of_date =
         |name, description, kernel: Kernel| Function::new(name, description).takes(&[Date], Int32, kernel);
-    let of_time =
-        |name, description, kernel| Function::new(name, description).takes(&[Timestamp], Int32, kernel);
+    let of_time = |name, description, kernel| {
+        Function::new(name, description).takes(&[Timestamp], Int32, kernel).takes(&[Text], Int32, kernel)
+    };
     vec![
         of_date("year", "The year of a date.", |call| extract(call, 0, Part::Year))
             .with_preimage(days_of_year),
@@ -147,12 +150,24 @@ fn extract(call: &Call, index: usize, part: Part) -> Result<ArrayRef> {
             let timestamps = call.timestamps(index)?;
             of_clock(&|row| timestamps.get(row).map(time_of))
         }
+        Utf8View => {
+            let (texts, zone) = (call.texts(index)?, call.zone()?);
+            of_clock(&|row| texts.get(row).and_then(|text| time_in(text, zone)))
+        }
         _ if is_clock => {
             let dates = call.dates(index)?;
             of_clock(&|row| dates.get(row).map(|_| 0))
         }
         _ => Ok(of_calendar(&call.cast(&call.array(index)?, &Date32)?, part)),
     }
+}
+
+/// The time of day in the text of a timestamp, or of a time alone.
+fn time_in(text: &str, zone: Zone) -> Option<i64> {
+    let alone = || text.contains(':').then(|| format!("1970-01-01 {}", text.trim().trim_start_matches('T')));
+    parse::timestamp(text.as_bytes(), zone)
+        .or_else(|| parse::timestamp(alone()?.as_bytes(), zone))
+        .map(time_of)
 }
 
 fn of_calendar(dates: &ArrayRef, part: Part) -> ArrayRef {

@@ -10,11 +10,13 @@ use datafusion::logical_expr::{Expr, lit};
 use skep_sql::HiveType;
 
 use super::{murmur3, with_big_integer_bytes};
+use crate::scalar::collection::span;
 use crate::scalar::prelude::*;
 use crate::types::{self, MICROS_PER_SECOND};
 
 pub fn functions() -> Vec<Function> {
-    let murmur_hash = Function::new("murmur_hash", "Hive's Murmur3 hash of the arguments: hive_bucket under version 2.");
+    let murmur_hash =
+        Function::new("murmur_hash", "Hive's Murmur3 hash of the arguments: hive_bucket under version 2.");
     vec![function(), murmur_hash.becomes(&[Any], |args, _| Ok(hive_bucket(2, args))).repeating(Any)]
 }
 
@@ -117,7 +119,7 @@ fn push_hadoop_vlong(out: &mut Vec<u8>, value: i64) {
 
 fn hasher<'a>(array: &'a ArrayRef, declared: &HiveType, version: Version) -> Result<Hasher<'a>> {
     let int = move |value: i32| version.either(value, &value.to_be_bytes());
-    let span = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
+
     let value: Hasher = match declared {
         HiveType::Void => Box::new(|_| 0),
         HiveType::Boolean => Box::new(|row| array.as_boolean().value(row).into()),

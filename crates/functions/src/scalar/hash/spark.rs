@@ -8,6 +8,7 @@ use arrow::datatypes::{
 use twox_hash::XxHash64;
 
 use super::{murmur3, with_big_integer_bytes};
+use crate::scalar::collection::span;
 use crate::scalar::prelude::*;
 use crate::zone::Zone;
 
@@ -50,7 +51,7 @@ fn hash_of_arguments(call: &Call, algorithm: Algorithm) -> Result<impl Fn(usize)
 fn hasher(array: &ArrayRef, hash: Algorithm, zone: Zone) -> Result<Hasher<'_>> {
     let int = move |value: i32, seed| hash(&value.to_le_bytes(), seed);
     let long = move |value: i64, seed| hash(&value.to_le_bytes(), seed);
-    let span = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
+
     let value: Hasher = match array.data_type() {
         DataType::Null => Box::new(|_, seed| seed),
         Boolean => Box::new(move |row, seed| int(array.as_boolean().value(row).into(), seed)),

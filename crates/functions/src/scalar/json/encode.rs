@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::print::{push_string, separate};
+use crate::scalar::collection::span;
 use crate::scalar::prelude::*;
 use crate::scalar::serial::Options;
 use crate::text::{Formatter, Style};
@@ -23,7 +24,6 @@ pub fn to_json(call: &Call) -> Result<ArrayRef> {
 }
 
 fn encoder(call: &Call, array: &ArrayRef, options: &Options) -> Result<Encoder> {
-    let span = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
     let value: Encoder = match array.data_type() {
         DataType::List(_) => {
             let lists = array.as_list::<i32>().clone();

@@ -98,9 +98,11 @@ fn draw(call: &Call, next: fn(&mut Generator) -> f64) -> Result<ArrayRef> {
 /// Executors share no counter, so the rows are numbered in one place, by a window.
 fn row_id(_: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
     let Some(row_number) = window::all().iter().find(|function| function.udf.name() == "row_number") else {
-return internal_err!("row_number is not registered");
-};
-let number = coerce_node(WindowFunction::new(Arc::clone(&row_number.udf), vec![]).into(), schema)?;
+        return internal_err!("row_number is not registered");
+    };
+    let mut call = WindowFunction::new(Arc::clone(&row_number.udf), vec![]);
+    call.params.order_by.push(lit(1).sort(true, true));
+    let number = coerce_node(call.into(), schema)?;
     coerce_node(cast_expr(number, &Int64, schema)? - lit(1i64), schema)
 }
 

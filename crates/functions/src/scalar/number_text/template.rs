@@ -95,8 +95,11 @@ impl Template {
         let fits = number.whole_digits() <= self.whole_digits() && number.places() <= self.scale();
         let mut digits =
             digits.chars().filter(char::is_ascii_digit).map(|digit| if fits { digit } else { '#' });
-        let mut blanks =
-            self.whole_digits().saturating_sub(number.whole_digits().max(self.places.is_some().into()));
+        // A lone zero stands before the point, unless a sign does.
+        let is_signed = self.leading == Some(Sign::Either)
+            || (number.negative && (self.leading.is_some() || self.trailing == Some(Sign::Brackets)));
+        let has_zero = self.places.is_some() && (self.dollar || !is_signed);
+        let mut blanks = self.whole_digits().saturating_sub(number.whole_digits().max(has_zero.into()));
         for (index, group) in self.groups.iter().enumerate() {
             if index > 0 {
                 body.push(if body.ends_with(|last: char| last.is_ascii_digit()) { ',' } else { ' ' });

@@ -41,9 +41,9 @@ impl JavaRegex {
 
     fn build(pattern: &str) -> Result<Self, String> {
         if pattern.len() > MAX_PATTERN_BYTES {
-return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
-}
-let quick = translate(pattern, false)?;
+            return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
+        }
+        let quick = translate(pattern, false)?;
         let exact = || Engine::new(&Translation { backtracks: true, ..translate(pattern, true)? });
         let (engine, exact) = match literal(pattern) {
             Some(text) => (Engine::Literal(Box::new(Finder::new(&text).into_owned())), None),
