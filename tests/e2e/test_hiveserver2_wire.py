@@ -296,7 +296,7 @@ def test_metadata_calls(session, database):
     columns = ("GetColumns", "ORDINAL_POSITION", "COLUMN_NAME", "DATA_TYPE", "TYPE_NAME", "COLUMN_SIZE")
     assert listing(*columns, "DECIMAL_DIGITS", "REMARKS", schemaName=database, tableName="sales") == [
         (1, "price", 3, "DECIMAL(10,2)", 10, 2, "net"),
-        (2, "tags", 2000, "MAP<STRING, INT>", None, None, ""),
+        (2, "tags", 2000, "MAP<STRING,INT>", None, None, ""),
         (3, "place", 12, "VARCHAR(5)", 5, None, ""),
     ]
     assert [row[:2] for row in listing(*columns, schemaName=database, columnName="pl%")] == [(3, "place")]

@@ -75,7 +75,7 @@ def test_each_driver_sends_a_statement_of_1_mb(servers, drivers, zookeeper, vers
 def test_a_result_of_100_mb(servers, drivers, zookeeper, qop):
     driver = drivers["2.3"]
     with driver.connect(discovery_url(zookeeper, qop)):
-        sql = "SELECT id, rpad(CAST(id AS STRING), 1050, 'x') FROM range(100000)"
+        sql = f"SELECT id, '{'x' * 1050}' FROM range(100000)"
         assert driver.call("measure", sql) == [100_000, 105_000_000]
 
 

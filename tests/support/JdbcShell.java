@@ -12,8 +12,8 @@ import java.util.StringJoiner;
 /**
  * Drives whichever Hive JDBC driver is on the class path, so that many tests share one JVM.
  *
- * <p>Each line of input is a command and its argument. Each line of output is "ok" and the answer
- * as JSON, or "error", the SQLSTATE and the message.
+ * <p>Each line of input is a command and its argument. Each line of output is "ok" and the answer,
+ * or "error" and the SQLSTATE with the message, as JSON.
  */
 public class JdbcShell {
   private static Connection connection;
@@ -36,7 +36,7 @@ public class JdbcShell {
         for (Throwable cause = error; cause != null; cause = cause.getCause()) {
           causes.add(cause.toString());
         }
-        out.println("error " + state + " " + json(causes.toString()));
+        out.println("error [" + json(state) + "," + json(causes.toString()) + "]");
       }
     }
     System.exit(0);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -77,7 +78,7 @@ def kerberos_options(directory: Path, env: Mapping[str, str]) -> list[str]:
 
 
 class JdbcError(Exception):
-    def __init__(self, sqlstate: str, message: str) -> None:
+    def __init__(self, sqlstate: str | None, message: str) -> None:
         super().__init__(message)
         self.sqlstate = sqlstate
 
@@ -117,8 +118,7 @@ class Driver:
         if outcome == "ok":
             return json.loads(answer)
         assert outcome == "error", f"the JVM of driver {self.version} ended; see its jdbc.log"
-        sqlstate, _, message = answer.partition(" ")
-        raise JdbcError(sqlstate, json.loads(message))
+        raise JdbcError(*json.loads(answer))
 
     @contextmanager
     def connect(self, url: str) -> Iterator[None]:
@@ -155,4 +155,7 @@ def beeline(
     }
     command = [str(SPARK_HOME / "bin/beeline"), "-u", url, "--outputformat=tsv2"]
     command += [word for statement in statements for word in ("-e", statement)]
-    return subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    # Without a terminal, beeline prints its continuation prompt before each result.
+    done.stdout = re.sub(r"(?m)^[. ]+> ", "", done.stdout)
+    return done
