@@ -18,8 +18,9 @@ from support.lab import REALM, Kdc
 from support.server import Server, free_port
 
 PRINCIPAL = f"skep/localhost@{REALM}"
-#: beeline's, and what a program that exports rows would choose.
-FETCH_SIZES = (1000, 10_000)
+#: Each driver, and the part of the rows that it fetches: 2.3 makes a round trip for every row.
+DRIVERS = {"4.1.0": 1.0, "2.3": 0.025}
+FETCH_SIZE = 10_000
 RUNS = 3
 
 #: Each column's type, and its value in row `n`.
@@ -56,54 +57,59 @@ def spark(home: Path, data: Path, kdc: Kdc) -> Iterator[tuple[int, int]]:
         yield port, pid
 
 
-def timed_fetch(driver: Driver, server_pid: int) -> tuple[list[float], list[int]]:
+def timed_fetch(driver: Driver, rows: int, server_pid: int) -> tuple[list[float], list[int]]:
     """Elapsed, client and server seconds, and the rows and characters that were read."""
 
     def clocks() -> list[float]:
         return [time.perf_counter(), cpu_seconds(driver.process.pid), cpu_seconds(server_pid)]
 
     before = clocks()
-    size = driver.call("measure", "SELECT * FROM orders")
+    size = driver.call("measure", f"SELECT * FROM orders WHERE id < {rows}")
     return [after - start for after, start in zip(clocks(), before)], size
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, nargs="?", default=2_000_000)
-    parser.add_argument("--driver", default="2.3", help="the version of Hive's JDBC driver")
-    arguments = parser.parse_args()
+    total = parser.parse_args().rows
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        for folder in ("data", "client", "skep", "spark"):
+        for folder in ("data", "skep", "spark", *DRIVERS):
             (work / folder).mkdir()
         data = work / "data"
         values = ", ".join(f"({value})::{kind} AS {name}" for name, (kind, value) in COLUMNS.items())
-        duckdb.sql(f"COPY (SELECT {values} FROM range({arguments.rows}) t(n)) TO '{data}/orders.parquet'")
+        duckdb.sql(f"COPY (SELECT {values} FROM range({total}) t(n)) TO '{data}/orders.parquet'")
         columns = ", ".join(f"{name} {kind}" for name, (kind, _) in COLUMNS.items())
+        table = f"IF NOT EXISTS orders ({columns}) STORED AS PARQUET LOCATION 'file://{data}'"
 
         kdc = Kdc(work / "kdc")
         stack.callback(kdc.stop)
-        driver = Driver(arguments.driver, work / "client", kdc.kinit("alice"), java_options=())
-        stack.callback(driver.stop)
+        drivers = []
+        for version in DRIVERS:
+            drivers.append(Driver(version, work / version, kdc.kinit("alice"), java_options=()))
+            stack.callback(drivers[-1].stop)
 
-        print(f"{arguments.rows} rows, JDBC {arguments.driver}, auth-conf, the fastest of {RUNS} runs\n")
-        print("| server | rows per fetch | seconds | client CPU seconds | server CPU seconds |")
-        print("|---|---|---|---|---|")
-        sizes = []
+        print(f"auth-conf, {FETCH_SIZE} rows per fetch, the fastest of {RUNS} runs\n")
+        print("| server | JDBC driver | rows | seconds | client CPU seconds | server CPU seconds |")
+        print("|---|---|---|---|---|---|")
+        sizes: dict[int, list[int]] = {}
         for name, start in (("skep", skep), ("spark", spark)):
-            with (
-                start(work / name, data, kdc) as (port, pid),
-                driver.connect(f"jdbc:hive2://localhost:{port}/;saslQop=auth-conf;principal={PRINCIPAL}"),
-            ):
-                table = f"orders ({columns}) STORED AS PARQUET LOCATION 'file://{data}'"
-                driver.call("update", f"CREATE EXTERNAL TABLE {table}")
-                for fetch_size in FETCH_SIZES:
-                    driver.call("fetch-size", fetch_size)
-                    seconds, size = min(timed_fetch(driver, pid) for _ in range(RUNS))
-                    sizes.append(size)
-                    print(f"| {name} | {fetch_size} |", *(f"{s:.2f} |" for s in seconds), flush=True)
-        if sizes != [[arguments.rows, sizes[0][1]]] * len(sizes):
-            raise SystemExit(f"the fetches read different rows: {sizes}")
+            with start(work / name, data, kdc) as (port, pid):
+                for driver in drivers:
+                    rows = int(total * DRIVERS[driver.version])
+                    with driver.connect(
+                        f"jdbc:hive2://localhost:{port}/;saslQop=auth-conf;principal={PRINCIPAL}"
+                    ):
+                        driver.call("update", f"CREATE EXTERNAL TABLE {table}")
+                        driver.call("fetch-size", FETCH_SIZE)
+                        seconds, size = min(timed_fetch(driver, rows, pid) for _ in range(RUNS))
+                    if size[0] != rows or size != sizes.setdefault(rows, size):
+                        raise SystemExit(f"{name} gave other rows: {size}")
+                    print(
+                        f"| {name} | {driver.version} | {rows} |",
+                        *(f"{s:.2f} |" for s in seconds),
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":

@@ -75,8 +75,9 @@ def test_each_driver_sends_a_statement_of_1_mb(servers, drivers, zookeeper, vers
 def test_a_result_of_100_mb(servers, drivers, zookeeper, qop):
     driver = drivers["2.3"]
     with driver.connect(discovery_url(zookeeper, qop)):
-        sql = f"SELECT id, '{'x' * 1050}' FROM range(100000)"
-        assert driver.call("measure", sql) == [100_000, 105_000_000]
+        # Few rows, because this driver polls the status before each one.
+        sql = f"SELECT id, '{'x' * 105_000}' FROM range(1000)"
+        assert driver.call("measure", sql) == [1000, 105_000_000]
 
 
 def test_a_driver_that_asks_for_less_protection_is_refused_and_audited(servers, drivers):

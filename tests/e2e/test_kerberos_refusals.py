@@ -199,6 +199,17 @@ def test_spnego_earns_a_cookie_that_cannot_be_altered(server):
     assert cookie.partition("=")[2] not in server.log() + str(server.audit())
 
 
+def test_off_loopback_http_needs_tls_and_the_binary_transport_does_not(kdc, tmp_path):
+    # skep takes this for an address on the network, although only this machine can reach it.
+    with Server(tmp_path, "--host=::ffff:127.0.0.1", *kdc.flags(), env=kdc.env) as server:
+        status, headers, _ = post(server.hive_port, headers=Ticket().header())
+        assert (status, headers["Set-Cookie"]) == (403, None)
+        assert [(line["outcome"], "in clear" in line["reason"]) for line in server.audit()] == [
+            ("refused", True)
+        ]
+        assert log_in(server).query(WHO) == [("alice",)]
+
+
 def test_another_users_handles(server, kinit):
     alice = log_in(server)
     operation = alice.execute("SELECT 'private'")
