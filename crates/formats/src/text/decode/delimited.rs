@@ -72,12 +72,7 @@ impl RowDecoder for DelimitedDecoder {
                 cells.push(text.and_then(|text| self.cell(text)));
             }
         }
-        self.projection
-            .types
-            .iter()
-            .zip(&columns)
-            .map(|(hive, cells)| nested::column(self, hive, cells, 0))
-            .collect()
+        nested::columns(self, &self.projection.types, &columns)
     }
 }
 

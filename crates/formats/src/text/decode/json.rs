@@ -67,12 +67,7 @@ impl RowDecoder for JsonDecoder {
             }
             columns.iter_mut().zip(&mut members).for_each(|(cells, member)| cells.push(member.take()));
         }
-        self.projection
-            .types
-            .iter()
-            .zip(&columns)
-            .map(|(hive, cells)| nested::column(self, hive, cells, 0))
-            .collect()
+        nested::columns(self, &self.projection.types, &columns)
     }
 }
 

@@ -23,12 +23,16 @@ pub(super) trait Syntax {
     fn scalars(&self, hive: &HiveType, cells: &[Cell]) -> FileResult<ArrayRef>;
 }
 
-pub(super) fn column(
+/// The arrays of a row's fields.
+pub(super) fn columns(
     syntax: &dyn Syntax,
-    hive: &HiveType,
-    cells: &[Cell],
-    level: usize,
-) -> FileResult<ArrayRef> {
+    types: &[HiveType],
+    cells: &[Vec<Cell>],
+) -> FileResult<Vec<ArrayRef>> {
+    types.iter().zip(cells).map(|(hive, cells)| column(syntax, hive, cells, 0)).collect()
+}
+
+fn column(syntax: &dyn Syntax, hive: &HiveType, cells: &[Cell], level: usize) -> FileResult<ArrayRef> {
     let mut nulls = NullBufferBuilder::new(cells.len());
     let mut lengths = Vec::new();
     match hive {
