@@ -169,7 +169,8 @@ def test_an_insert_takes_many_rows_of_parameters_in_one_commit(server, connectio
         assert cursor.rowcount == 2000
         with pytest.raises(adbc.ProgrammingError, match="OVERFLOW"):
             cursor.executemany("INSERT INTO t VALUES (?, ?)", [(1, "fits"), (1000, "does not")])
-        cursor.executemany("INSERT INTO t VALUES (?, ?)", pa.record_batch({"n": [1], "s": ["a"]}).slice(0, 0))
+        no_rows = pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int8(), "s": pa.string()}), [])
+        cursor.executemany("INSERT INTO t VALUES (?, ?)", no_rows)
         assert cursor.rowcount == 0
         cursor.executemany("INSERT INTO t SELECT ? + 1, 'selected'", [(1,), (2,)])
         assert cursor.rowcount == 2

@@ -46,7 +46,7 @@ def test_an_application_and_its_pool(kdc, kinit, tmp_path):
         "show": "[[jdbc, t, false]]",
         "product": "skep",
         "tables": "[[t]]",
-        "columns": "[[n, INTEGER], [s, VARCHAR], [d, DECIMAL], [day, DATE]]",
+        "columns": "[[n, INT], [s, VARCHAR], [d, DECIMAL], [day, DATE]]",
         "keys": "[]",
         "unanswered": "[]",
         "other1": "[[alice, default]]",

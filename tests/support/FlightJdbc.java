@@ -64,7 +64,7 @@ public class FlightJdbc {
     List<String> unanswered = new ArrayList<>();
     for (var question : DatabaseMetaData.class.getMethods()) {
       try {
-        if (question.getParameterCount() == 0) question.invoke(metadata);
+        if (question.getParameterCount() == 0 && question.invoke(metadata) instanceof ResultSet result) rows(result);
       } catch (ReflectiveOperationException error) {
         unanswered.add(question.getName() + ": " + error.getCause());
       }
@@ -81,6 +81,7 @@ public class FlightJdbc {
       for (int i = 0; i < count; i++) row.add(names.length > 0 ? result.getString(names[i]) : result.getString(i + 1));
       rows.add(row);
     }
+    result.close();
     return rows;
   }
 

@@ -51,10 +51,6 @@ pub enum SetupError {
     Read { what: &'static str, path: PathBuf, source: io::Error },
     #[error("cannot use the {what} {}: {problem}", path.display())]
     Content { what: &'static str, path: PathBuf, problem: String },
-    #[error("cannot write {}: {source}", path.display())]
-    Write { path: PathBuf, source: io::Error },
-    #[error("cannot make a certificate: {0}")]
-    Generate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("the auth_to_local rule `{rule}` is invalid: {problem}")]

@@ -1,7 +1,6 @@
 //! rustls configurations that follow their files, so that a renewed certificate needs no restart.
 
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs, io};
@@ -31,24 +30,6 @@ pub struct TlsIdentity {
 }
 
 impl TlsIdentity {
-    /// Writes a new self-signed certificate for the loopback names, and its key, as `name.pem` and
-    /// `name.key` in `folder`. Processes that share it, and trust it as their CA, talk only to each other.
-    pub fn generate(folder: &Path, name: &str) -> Result<Self, SetupError> {
-        let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(String::from))?;
-        let write = |extension, pem: String| {
-            let path = folder.join(format!("{name}.{extension}"));
-            let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
-            match file.and_then(|mut file| file.write_all(pem.as_bytes())) {
-                Ok(()) => Ok(path),
-                Err(source) => Err(SetupError::Write { path, source }),
-            }
-        };
-        Ok(Self {
-            certificate: write("pem", made.cert.pem())?,
-            key: write("key", made.signing_key.serialize_pem())?,
-        })
-    }
-
     fn files(&self) -> [PathBuf; 2] {
         [self.certificate.clone(), self.key.clone()]
     }
@@ -253,7 +234,12 @@ mod tests {
     use super::*;
 
     fn self_signed(folder: &Path, name: &str) -> TlsIdentity {
-        TlsIdentity::generate(folder, name).unwrap()
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let identity =
+            TlsIdentity { certificate: folder.join(format!("{name}.pem")), key: folder.join(name) };
+        fs::write(&identity.certificate, made.cert.pem()).unwrap();
+        fs::write(&identity.key, made.signing_key.serialize_pem()).unwrap();
+        identity
     }
 
     async fn connects(server: &ServerTls, ca: &TlsIdentity, identity: Option<&TlsIdentity>) -> bool {

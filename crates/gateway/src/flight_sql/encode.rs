@@ -21,23 +21,16 @@ const MAX_CONVERSION_BYTES: usize = 256 << 20;
 
 /// A column as clients see it, with the metadata from which JDBC takes its SQL type.
 pub(super) fn field(name: &str, hive: &HiveType) -> Field {
-    let mut metadata = vec![("TYPE_NAME", hive.to_string().to_ascii_uppercase())];
-    match hive {
-        HiveType::Decimal { precision, scale } => {
-            metadata = vec![
-                ("TYPE_NAME", "DECIMAL".to_owned()),
-                ("PRECISION", precision.to_string()),
-                ("SCALE", scale.to_string()),
-            ];
-        }
-        HiveType::Varchar(length) | HiveType::Char(length) => {
-            metadata.push(("PRECISION", length.to_string()))
-        }
-        HiveType::Array(_) | HiveType::Map(..) | HiveType::Struct(_) | HiveType::Union(_) => {
-            metadata = vec![("TYPE_NAME", hive.to_string())];
-        }
-        _ => {}
-    }
+    let (type_name, precision, scale) = match *hive {
+        HiveType::Decimal { precision, scale } => ("DECIMAL".to_owned(), Some(precision.into()), Some(scale)),
+        HiveType::Varchar(length) => ("VARCHAR".to_owned(), Some(length), None),
+        HiveType::Char(length) => ("CHAR".to_owned(), Some(length), None),
+        _ if hive.is_nested() => (hive.to_string(), None, None),
+        _ => (hive.to_string().to_ascii_uppercase(), None, None),
+    };
+    let mut metadata = vec![("TYPE_NAME", type_name)];
+    metadata.extend(precision.map(|digits: u32| ("PRECISION", digits.to_string())));
+    metadata.extend(scale.map(|digits| ("SCALE", digits.to_string())));
     let metadata = metadata.into_iter().map(|(key, value)| (format!("ARROW:FLIGHT:SQL:{key}"), value));
     // Older versions of pyarrow have no array for year-month intervals.
     let data_type = if *hive == HiveType::IntervalYearMonth { types::STRING } else { types::to_arrow(hive) };

@@ -133,15 +133,16 @@ impl Parameters {
             check(&message, received).map_err(|error| FlightError::ExternalError(Box::new(error)))?;
             Ok(message)
         });
-        let batches: Vec<_> = FlightRecordBatchStream::new_from_flight_data(checked)
-            .try_collect()
-            .await
-            .map_err(reading_failed)?;
+        let mut decoded = FlightRecordBatchStream::new_from_flight_data(checked);
+        let mut batches: Vec<_> = decoded.by_ref().try_collect().await.map_err(reading_failed)?;
+        if batches.is_empty() {
+            batches.extend(decoded.schema().cloned().map(RecordBatch::new_empty));
+        }
         let values = batches.iter().map(|batch| batch.num_rows().saturating_mul(batch.num_columns()));
         if values.fold(0, usize::saturating_add) > MAX_PARAMETER_VALUES {
             return Err(too_many_parameters());
         }
-        // Without parameters, drivers send no batch or one that has no columns.
+        // Without parameters, drivers send no schema or one that has no columns.
         let bound = batches.iter().any(|batch| batch.num_columns() > 0);
         let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>().min(MAX_BYTES / 2);
         let batches = batches.into_iter().filter(|batch| batch.num_columns() > 0);

@@ -50,7 +50,6 @@ pub(super) fn sql_info(request: &CommandGetSqlInfo) -> Result<RecordBatch> {
         (SqlSupportedPositionedCommands, 0),
         (SqlSupportedSubqueries, 0b111),
         (SqlSupportedUnions, 0b11),
-        (SqlDefaultTransactionIsolation, 0),
         (SqlSupportedTransactionsIsolationLevels, 0b1),
         (SqlSupportedResultSetTypes, 0b10),
         (SqlSupportedConcurrenciesForResultSetUnspecified, 0),
@@ -60,6 +59,8 @@ pub(super) fn sql_info(request: &CommandGetSqlInfo) -> Result<RecordBatch> {
     ] {
         all.append(name, number);
     }
+    // The JDBC driver reads this one as 64 bits.
+    all.append(SqlDefaultTransactionIsolation, 0_i64);
     // Zero stands for a limit that is absent or not fixed.
     let limits = SqlMaxBinaryLiteralLength as u32..=SqlMaxUsernameLength as u32;
     limits.filter(|&name| name != SqlMaxRowSizeIncludesBlobs as u32).for_each(|name| all.append(name, 0_i64));
