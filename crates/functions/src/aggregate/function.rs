@@ -203,3 +203,51 @@ impl AggregateUDFImpl for Aggregate {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array};
+    use arrow::compute::concat;
+    use datafusion::logical_expr::EmitTo;
+
+    use super::collected::{lists, picks};
+    use super::*;
+    use crate::aggregate::moments;
+
+    /// DataFusion takes these routes only for large or sorted inputs, which SQL tests do not have.
+    #[test]
+    fn converted_states_and_early_emission_give_the_same_results() {
+        let longs: ArrayRef =
+            Arc::new(Int64Array::from(vec![Some(4), None, Some(7), Some(4), Some(9), Some(1)]));
+        let doubles: ArrayRef =
+            Arc::new(Float64Array::from(vec![Some(1.0), None, Some(2.0), Some(3.0), None, Some(8.0)]));
+        let filter =
+            BooleanArray::from(vec![Some(true), Some(true), Some(true), Some(true), None, Some(false)]);
+        let groups = [0, 1, 2, 0, 3, 2];
+        let total = |average| Body::from(Total { average, lenient: false });
+        for (body, distinct, values) in [
+            (total(false), false, vec![longs.clone()]),
+            (total(false), true, vec![longs.clone()]),
+            (total(true), false, vec![longs.clone()]),
+            (total(true), false, vec![doubles.clone()]),
+            (moments::VAR_POP.into(), false, vec![doubles.clone()]),
+            (lists::LIST.into(), false, vec![longs.clone()]),
+            (picks::MAX_BY.into(), false, vec![longs.clone(), doubles.clone()]),
+        ] {
+            let inputs: Vec<_> = values.iter().map(|column| column.data_type().clone()).collect();
+            let result = Aggregate::new("test", body).return_type(&inputs).unwrap();
+            let setup = Setup { name: "test", body, inputs, result, distinct, constants: Vec::new() };
+            let (mut direct, mut merged) = (setup.groups().unwrap(), setup.groups().unwrap());
+            direct.update_batch(&values, &groups, Some(&filter), 4).unwrap();
+            let states = direct.convert_to_state(&values, Some(&filter)).unwrap();
+            merged.merge_batch(&states, &groups, 4).unwrap();
+            let (early, rest) =
+                (merged.evaluate(EmitTo::First(1)).unwrap(), merged.evaluate(EmitTo::All).unwrap());
+            assert_eq!(
+                &concat(&[&early, &rest]).unwrap(),
+                &direct.evaluate(EmitTo::All).unwrap(),
+                "{setup:?}"
+            );
+        }
+    }
+}
