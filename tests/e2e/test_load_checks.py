@@ -69,7 +69,7 @@ def test_another_encoding(load):
         (TEXT.replace(b",", b"\t"), r"seems to use '\\t'"),
         (b"id,city,n\n" + TEXT, "looks like a header.*skip.header.line.count"),
         (b"Number,Town,Total\n" + TEXT, "looks like a header"),
-        (TEXT + b"\n,,\n", "2 of its first 4 lines are empty"),
+        (b'1,"a,b",10\n', "quoted fields.*OpenCSVSerde"),
         (b"1,a,10,more\n", "more than 3 fields"),
         (TEXT + b"3,c\n", "1 of its first 3 rows have fewer than 3 fields"),
         (TEXT + b"\n,,\n", "2 of its first 4 lines are empty"),

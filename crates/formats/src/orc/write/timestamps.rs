@@ -28,7 +28,7 @@ impl StripeZone {
                 leaves.iter().filter_map(|leaf| leaf.as_primitive_opt::<TimestampMicrosecondType>());
             columns.all(|column| !column.values().iter().any(|micros| lost.contains(micros)))
         };
-        let mut zones = [self].into_iter().chain((-12..=14).map(|hours_east| Self { hours_east }));
+        let mut zones = [self].into_iter().chain((0..=12).map(|hours| Self { hours_east: -hours }));
         zones
             .find(holds_all)
             .ok_or_else(|| Fault::content("its timestamps around 1970-01-01 cannot be encoded"))
