@@ -25,7 +25,7 @@ EVENTS = """
         ' Customer ' || (i * 31) % 50021 || ' of region ' || i % 25 || ' ' as name,
         'red,green,item' || i % 997 || ',blue' as tags,
         'https://shop' || i % 89 || '.example.com/items/' || i || '?page=' || i % 13 as url,
-        json_object('id', i, 'tags', ['a', 'b'], 'buyer', json_object('city', 'City ' || i % 311))::varchar as body
+        to_json({'id': i, 'tags': ['a', 'b'], 'buyer': {'city': 'City ' || i % 311}})::varchar as body
     from range($first, $last) t(i)
 """
 
@@ -59,7 +59,7 @@ def generate(folder: Path, rows: int) -> None:
     folder.mkdir(parents=True)
     for part in range(CORES):
         bounds = {"first": rows * part // CORES, "last": rows * (part + 1) // CORES}
-        duckdb.sql(EVENTS, params=bounds).write_parquet(str(folder / f"{part}.parquet"))
+        duckdb.execute(f"copy ({EVENTS}) to '{folder}/{part}.parquet'", bounds)
 
 
 def main() -> int:
