@@ -109,6 +109,18 @@ def test_a_reader_sees_one_version_of_all_partitions(server, sql, database, stor
         writing.result()
 
 
+@pytest.mark.parametrize("stored", ["TEXTFILE", "PARQUET", "ORC", "AVRO"])
+def test_a_query_that_is_waiting_for_its_client_keeps_the_old_rows(standalone, database, stored):
+    with Sql(standalone.hive_port) as reader, Sql(standalone.hive_port) as writer:
+        layout = f"PARTITIONED BY (p INT) CLUSTERED BY (v) INTO 1 BUCKETS STORED AS {stored}"
+        writer(f"CREATE TABLE {database} (v INT) {layout}")
+        writer(f"INSERT INTO {database} SELECT 1, explode(sequence(1, 40))")
+        # The result is larger than the server buffers, so most files are not yet open at the overwrite.
+        reader.cursor.execute(f"SELECT v, repeat(v, 2000000) FROM {database}")
+        writer(f"INSERT OVERWRITE TABLE {database} SELECT 2, explode(sequence(1, 40))")
+        assert [row[0] for row in iter(reader.cursor.fetchone, None)] == [1] * 40
+
+
 def test_a_cancelled_or_failed_insert_leaves_nothing(server, sql, home):
     sql("CREATE TABLE t AS SELECT 1 AS n, 'a' AS s")
     before = names(home)

@@ -6,18 +6,22 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::Result;
 use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{
     FileOpenFuture, FileOpener, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
 };
 use datafusion::error::DataFusionError;
+use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::errors::ParquetError;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use skep_functions::Zone;
+use skep_storage::pinned;
 
 use super::adapter::Adapter;
 use super::footer;
@@ -45,7 +49,7 @@ impl ParquetOpener {
         config: &FileScanConfig,
         partition: usize,
     ) -> Result<Self> {
-        let readers = CachedParquetFileReaderFactory::new(Arc::clone(&store), Arc::clone(&footers.0));
+        let readers = PinnedReaders { store: Arc::clone(&store), footers: footers.clone() };
         let source = source.clone().with_parquet_file_reader_factory(Arc::new(readers));
         // Only the settings are needed, and not a copy of the list of files.
         let config =
@@ -76,7 +80,8 @@ impl ParquetOpener {
     }
 
     async fn read(self, file: PartitionedFile) -> FileResult<Batches> {
-        let metadata = footer::fetch(&self.store, &file.object_meta, Some(&self.footers)).await?;
+        let store = pinned(Arc::clone(&self.store), &file.object_meta);
+        let metadata = footer::fetch(&store, &file.object_meta, Some(&self.footers)).await?;
         let file = file.with_arrow_schema(Arc::new(footer::arrow_schema(&metadata, self.zone)?));
         Ok((self.open)(file).await?.map_err(Fault::DataFusion).boxed())
     }
@@ -87,6 +92,32 @@ impl FileOpener for ParquetOpener {
         let path = file.path().clone();
         let batches = without_panics(self.clone().read(file).try_flatten_stream().boxed());
         Ok(futures::future::ok(batches.map_err(move |fault| name_file(fault, &path)).boxed()).boxed())
+    }
+}
+
+/// Reads each file as it was listed, even if a commit has replaced it since.
+struct PinnedReaders {
+    store: Arc<dyn ObjectStore>,
+    footers: Footers,
+}
+
+impl ParquetFileReaderFactory for PinnedReaders {
+    fn create_reader(
+        &self,
+        partition: usize,
+        file: PartitionedFile,
+        footer_size_hint: Option<usize>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let store = pinned(Arc::clone(&self.store), &file.object_meta);
+        let readers = CachedParquetFileReaderFactory::new(store, Arc::clone(&self.footers.0));
+        readers.create_reader(partition, file, footer_size_hint, metrics)
+    }
+}
+
+impl std::fmt::Debug for PinnedReaders {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "PinnedReaders({})", self.store)
     }
 }
 

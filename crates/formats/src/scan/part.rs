@@ -29,7 +29,7 @@ pub(crate) struct FilePart {
 
 impl FilePart {
     pub fn whole(store: &Arc<dyn ObjectStore>, file: &ObjectMeta) -> Self {
-        Self { store: Arc::clone(store), file: file.clone(), range: 0..file.size }
+        Self { store: skep_storage::pinned(Arc::clone(store), file), file: file.clone(), range: 0..file.size }
     }
 }
 

@@ -133,6 +133,7 @@ impl FooterReader {
 
     async fn compute(&self, file: &ObjectMeta) -> FileResult<Statistics> {
         let Self { store, footers, columns, .. } = self;
+        let store = &skep_storage::pinned(Arc::clone(store), file);
         let mut statistics = match self.format.kind {
             Kind::Parquet(format) => parquet::statistics(format, store, file, footers, columns).await?,
             Kind::Orc(format) => orc::statistics(format, store, file, footers, columns).await?,
