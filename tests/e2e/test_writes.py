@@ -114,11 +114,13 @@ def test_a_query_that_is_waiting_for_its_client_keeps_the_old_rows(standalone, d
     with Sql(standalone.hive_port) as reader, Sql(standalone.hive_port) as writer:
         layout = f"PARTITIONED BY (p INT) CLUSTERED BY (v) INTO 1 BUCKETS STORED AS {stored}"
         writer(f"CREATE TABLE {database} (v INT) {layout}")
-        writer(f"INSERT INTO {database} SELECT 1, explode(sequence(1, 40))")
+        # With one value in a file, Parquet's footer would answer for it.
+        rows = "SELECT v, p FROM (SELECT explode(array({})) v), (SELECT explode(sequence(1, 40)) p)"
+        writer(f"INSERT INTO {database} {rows.format('1, 2')}")
         # The result is larger than the server buffers, so most files are not yet open at the overwrite.
-        reader.cursor.execute(f"SELECT v, repeat(v, 2000000) FROM {database}")
-        writer(f"INSERT OVERWRITE TABLE {database} SELECT 2, explode(sequence(1, 40))")
-        assert [row[0] for row in iter(reader.cursor.fetchone, None)] == [1] * 40
+        reader.cursor.execute(f"SELECT v, repeat(v, 1000000) FROM {database}")
+        writer(f"INSERT OVERWRITE TABLE {database} {rows.format('3, 4')}")
+        assert sorted(row[0] for row in reader.cursor.fetchall()) == [1] * 40 + [2] * 40
 
 
 def test_a_cancelled_or_failed_insert_leaves_nothing(server, sql, home):
