@@ -200,9 +200,16 @@ def call_over_tls(address, certificate=None):
 def test_executors_work_under_mutual_tls_and_refuse_strangers(tmp_path):
     authority, port = Authority(tmp_path / "ours"), free_port()
     certificate, key = authority.issue()
-    tls = [f"--cluster-tls-cert={certificate}", f"--cluster-tls-key={key}", f"--cluster-tls-ca={authority.certificate}"]
+    tls = [
+        f"--cluster-tls-cert={certificate}",
+        f"--cluster-tls-key={key}",
+        f"--cluster-tls-ca={authority.certificate}",
+    ]
     audit = f"--audit-log={tmp_path}/data/state/audit.log"
-    with Server(tmp_path, *DISTRIBUTED, f"--cluster-port={port}", audit, *tls) as server, Sql(server.hive_port) as sql:
+    with (
+        Server(tmp_path, *DISTRIBUTED, f"--cluster-port={port}", audit, *tls) as server,
+        Sql(server.hive_port) as sql,
+    ):
         create_numbers(server, sql)
         assert sql("SELECT count(*) FROM (SELECT n FROM numbers GROUP BY n) t") == [(ROWS,)]
         assert all(server.executor_tasks())
