@@ -50,6 +50,7 @@ class User(Sql):
 @pytest.fixture(scope="module")
 def server(kdc, tmp_path_factory):
     flags = ["--sasl-qop=auth", "--admin=root", "--group=auditors=carol", "--proxy-user=hue=@auditors"]
+    flags.append("--hiveconf=store.password=swordfish")
     with Server(
         tmp_path_factory.mktemp("grants"), *kdc.flags("skep/127.0.0.1"), *flags, env=kdc.env
     ) as server:
@@ -238,6 +239,20 @@ def test_a_view_lends_only_what_its_definer_could_grant(alice, bob, carol, pay, 
     bob.is_refused(leak, pay)
 
 
+def test_a_plan_shows_no_more_than_its_query_could(alice, bob, pay, database):
+    alice("GRANT SELECT (name) ON pay TO bob")
+    alice("CREATE TABLE flat AS SELECT * FROM pay")
+    for table in "pay", "flat":
+        alice(f"CREATE VIEW low_{table} AS SELECT name FROM {table} WHERE salary < 15")
+        alice(f"GRANT SELECT ON low_{table} TO bob")
+    bob.is_refused(f"EXPLAIN SELECT name FROM {pay}", f"table {pay}")
+    bob.is_refused(f"EXPLAIN SELECT (SELECT max(name) FROM {database}.low_pay)", f"table {pay}")
+    assert bob(f"EXPLAIN SELECT * FROM {database}.low_flat")
+    bob.is_refused(f"EXPLAIN ANALYZE SELECT * FROM {database}.low_flat", f"table {database}.flat")
+    alice("GRANT SELECT ON pay TO bob")
+    assert bob(f"EXPLAIN ANALYZE SELECT * FROM {database}.low_pay")
+
+
 def test_a_path_in_or_above_a_table_needs_that_tables_privileges(root, bob, pay, home, database):
     bob("CREATE TABLE parts (n INT) PARTITIONED BY (p INT)")
     own = home.with_name(f"{database}_bob.db")
@@ -301,6 +316,31 @@ def test_another_users_loose_files_need_a_uri_grant(root, alice, bob, database):
     bob(f"INSERT OVERWRITE DIRECTORY '{inbox}/al/out' SELECT 'eve', 1")
     bob(f"LOAD DATA INPATH '{inbox}/al/out' INTO TABLE mine")
     assert bob("SELECT * FROM mine") == [("eve", 1)]
+
+
+def test_files_in_the_directory_of_a_new_table_need_a_uri_grant(root, alice, bob, home, database):
+    root(f"GRANT CREATE ON DATABASE {database} TO bob")
+    root(f"GRANT ALL ON URI '{home}/export' TO alice")
+    alice(f"INSERT OVERWRITE DIRECTORY '{home}/export' SELECT name FROM pay")
+    alice("CREATE EXTERNAL TABLE dropped (n INT)")
+    alice("INSERT INTO dropped VALUES (1)")
+    alice("DROP TABLE dropped")
+    for name in "export", "dropped":
+        bob.is_refused(f"CREATE EXTERNAL TABLE {database}.{name} (s STRING)", "on URI")
+    bob(f"CREATE EXTERNAL TABLE {database}.fresh (n INT)")
+    alice("CREATE EXTERNAL TABLE dropped (n INT)")
+    assert alice("SELECT * FROM dropped") == [(1,)]
+
+
+def test_files_in_the_directory_of_a_new_database_need_a_uri_grant(root, kdc, home, database):
+    root("GRANT CREATE ON SERVER TO hue")
+    try:
+        root(f"INSERT OVERWRITE DIRECTORY '{home}/export' SELECT 1")
+        with User(root.server, kdc, "hue") as hue:
+            hue.is_refused(f"CREATE DATABASE {database}", "on URI")
+            hue(f"CREATE DATABASE {database}_fresh")
+    finally:
+        root("REVOKE CREATE ON SERVER FROM hue")
 
 
 def test_not_even_an_admin_reaches_the_servers_own_files(root, bob, database):
@@ -386,6 +426,19 @@ def test_a_proxy_has_the_privileges_of_the_user_it_acts_for(server, kdc, alice, 
         "alice",
         "refused",
     )
+
+
+def test_a_session_cannot_change_its_user(carol):
+    carol.is_refused("SET hive.server2.proxy.user=root", "when connecting")
+
+
+def test_a_variable_gives_away_no_secret_of_the_server(carol):
+    shown = carol("SELECT '${store.password}', '${hiveconf:store.password}'") + carol(
+        "SET k=${store.password}"
+    )
+    assert "swordfish" not in str(shown)
+    carol("SET hivevar:token=own")
+    assert carol("SELECT '${token}'") == [("own",)]
 
 
 def test_the_audit_log_holds_no_secret(server, bob):

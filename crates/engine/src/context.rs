@@ -12,7 +12,8 @@ use skep_storage::Warehouse;
 
 use crate::access::StatementAccess;
 use crate::planning::Planner;
-use crate::{Engine, Operation, Result, Session, Settings};
+use crate::session::settings::redact;
+use crate::{Engine, Operation, Protocol, Result, Session, Settings};
 
 /// One statement's view of its session and of the engine.
 pub(crate) struct Context {
@@ -57,6 +58,14 @@ impl Context {
     /// The settings and current database as they were when the statement began.
     pub(crate) fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// What `${name}` stands for. A secret of the server's configuration is as hidden here as it is in SET.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        let value = self.settings.variable(name)?;
+        let is_the_servers = self.session.protocol() != Protocol::Embedded
+            && self.engine().default_settings().variable(name).is_some();
+        Some(if is_the_servers { redact(name, value) } else { value })
     }
 
     /// Adds a line to the log that the client can fetch.

@@ -98,7 +98,8 @@ impl Context {
         Ok(())
     }
 
-    async fn require_uri(&self, location: &Location, usage: PathUse) -> Result<()> {
+    /// Also for files that were already in a directory that skep chose.
+    pub(crate) async fn require_uri(&self, location: &Location, usage: PathUse) -> Result<()> {
         self.note_uri(location, usage);
         self.check_uri(location, usage).await
     }

@@ -6,8 +6,9 @@ use futures::TryStreamExt;
 use skep_sql::{Ddl, Dml, Explain, ExplainMode, Statement, TableSource};
 
 use super::{Output, dml, query};
+use crate::access::Privilege;
 use crate::context::Context;
-use crate::{Error, Result};
+use crate::{Error, Result, tables};
 
 pub(super) const COLUMNS: [&str; 1] = ["plan"];
 
@@ -23,6 +24,7 @@ pub(super) async fn explain(
     }
     let mut text = String::new();
     for plan in plans(context, *statement, parameters).await? {
+        require_what_is_shown(context, &plan, mode).await?;
         text += &render(context, &plan, mode).await?;
     }
     if text.is_empty() {
@@ -49,6 +51,17 @@ async fn plans(
         }
         _ => Ok(Vec::new()),
     }
+}
+
+/// File names spell partition values, and measurements describe rows that a view leaves out. So for these,
+/// a grant on some columns or on a view is not enough.
+async fn require_what_is_shown(context: &Context, plan: &LogicalPlan, mode: ExplainMode) -> Result<()> {
+    for provider in tables::providers(plan)? {
+        if mode == ExplainMode::Analyze || provider.table().is_partitioned() {
+            context.require(provider.table(), Privilege::Select).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn render(context: &Context, logical: &LogicalPlan, mode: ExplainMode) -> Result<String> {

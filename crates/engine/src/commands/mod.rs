@@ -52,6 +52,6 @@ fn parse(context: &Context, sql: &str) -> Result<Statement> {
     if !settings.substitutes_variables() {
         return Ok(skep_sql::parse(sql)?);
     }
-    let sql = skep_sql::substitute(sql, |name| settings.variable(name).map(str::to_owned))?;
+    let sql = skep_sql::substitute(sql, |name| context.variable(name).map(str::to_owned))?;
     Ok(skep_sql::parse(&sql)?)
 }

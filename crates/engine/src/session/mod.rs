@@ -59,6 +59,9 @@ pub struct SessionRequest {
 }
 
 impl SessionRequest {
+    /// The key by which clients name a `proxy_user`.
+    pub const PROXY_USER: &str = "hive.server2.proxy.user";
+
     pub fn new(login: Login, protocol: Protocol) -> Self {
         Self { login, proxy_user: None, protocol, database: None, settings: Vec::new() }
     }
@@ -141,6 +144,12 @@ impl Session {
     }
 
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        if key.trim_start_matches("hiveconf:") == SessionRequest::PROXY_USER && value != self.user.as_str() {
+            return Err(Error::AccessDenied(format!(
+                "Permission denied: a session cannot change its user. Give {} when connecting",
+                SessionRequest::PROXY_USER
+            )));
+        }
         self.change_settings(|settings| settings.set(key, value))
     }
 

@@ -149,13 +149,17 @@ async fn place(
     };
     table.storage.location = directory.to_string();
     let is_managed = table.kind == TableKind::Managed;
-    let holds_files =
-        matches!(directories::contents(context, &directory).await?, Contents::Files | Contents::OneFile);
+    let holds_files = directories::contents(context, &directory).await?.has_data();
     if holds_files && (is_from_query || is_managed && location.is_none()) {
         return Err(Error::Invalid(format!(
             "{directory} already holds files. Move them away, give another LOCATION, or read them with \
              CREATE EXTERNAL TABLE"
         )));
+    }
+    // The files may be another user's export, or what a dropped table left.
+    let parent = Securable::Database(database.name.clone());
+    if holds_files && location.is_none() && !context.may(Need::Ownership, &parent, None).await? {
+        context.require_uri(&directory, PathUse::Write).await?;
     }
     if is_managed && location.is_some() && !directories::is_unclaimed(context, &directory).await? {
         context

@@ -27,6 +27,10 @@ pub(super) async fn create(context: &Context, create: CreateDatabase) -> Result<
         None => {
             let directory = context.warehouse().location().join(&format!("{name}.db"))?;
             context.require_tables_at(&directory, PathUse::Write).await?;
+            // Its owner could make tables of the files.
+            if directories::contents(context, &directory).await?.has_data() {
+                context.require_uri(&directory, PathUse::Write).await?;
+            }
             directory
         }
     };

@@ -21,6 +21,12 @@ pub(super) enum Contents {
     OneFile,
 }
 
+impl Contents {
+    pub(super) fn has_data(self) -> bool {
+        matches!(self, Self::Files | Self::OneFile)
+    }
+}
+
 pub(super) async fn contents(context: &Context, location: &Location) -> Result<Contents> {
     let files = context.warehouse().stores().file_system(context.user(), location)?;
     if files.entry(location).await?.is_some_and(|entry| entry.kind != EntryKind::Directory) {

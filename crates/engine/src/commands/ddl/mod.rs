@@ -67,7 +67,10 @@ async fn lock(context: &Context, table: &Table, other: Option<&Location>) -> Res
     let scope = [tables::location(table)?].into_iter().chain(other.cloned()).collect();
     let commit = context.warehouse().lock(context.user(), scope).await?;
     match context.catalog().table(&table.id).await? {
-        Some(current) if current.version == table.version => Ok(commit),
+        // Once a temporary table is dropped, its name means the shared table that it hid.
+        Some(current) if (current.temporary, current.version) == (table.temporary, table.version) => {
+            Ok(commit)
+        }
         Some(_) => Err(CatalogError::TableChanged(table.id.clone()).into()),
         None => Err(CatalogError::TableNotFound(table.id.clone()).into()),
     }
