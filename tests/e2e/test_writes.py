@@ -1,6 +1,7 @@
 """What writes leave on disk, and what happens when they race, fail or are killed."""
 
 import gzip
+import os
 import signal
 import tempfile
 import threading
@@ -32,7 +33,9 @@ def files(server, database):
 
 
 def names(directory):
-    return sorted(str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file())
+    """The files below a directory, which the server may be removing meanwhile."""
+    paths = (Path(parent, name) for parent, _, files in os.walk(directory) for name in files)
+    return sorted(str(path.relative_to(directory)) for path in paths)
 
 
 def staging(server):
