@@ -5,7 +5,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{Between, Expr, ExprSchemable, Operator, binary_expr, lit, when};
+use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, lit, when};
 use itertools::Itertools;
 use skep_sql::HiveType;
 
@@ -184,13 +184,37 @@ pub(super) fn in_list(InList { expr, list, negated }: InList, schema: &DFSchema)
     let tests = lists.into_iter().map(|(target, list)| {
         let value = value.clone().into_type(&target)?;
         if !target.is_floating() || list.iter().all(is_nonzero_literal) {
-            return Ok(value.in_list(list, negated));
+            return Ok(membership(value, &target, list, negated));
         }
         let list = list.into_iter().map(|item| with_one_zero(item, schema)).try_collect()?;
-        Ok(with_one_zero(value, schema)?.in_list(list, negated))
+        Ok(membership(with_one_zero(value, schema)?, &target, list, negated))
     });
     let tests = tests.collect::<Result<Vec<_>>>()?;
     Ok(tests.into_iter().reduce(if negated { Expr::and } else { Expr::or }).unwrap_or(lit(negated)))
+}
+
+/// `value [NOT] IN (list)`, all of the type `target`.
+///
+/// DataFusion intersects and subtracts two lists of one value by how their items are spelt, which is
+/// right only for constants that are not NULL. So any other item is compared by itself.
+fn membership(value: Expr, target: &DataType, list: Vec<Expr>, negated: bool) -> Expr {
+    if value.is_volatile() || target.is_nested() {
+        return value.in_list(list, negated);
+    }
+    let (known, others): (Vec<_>, Vec<_>) = list.into_iter().partition(is_known);
+    let op = if negated { Operator::NotEq } else { Operator::Eq };
+    let listed = (!known.is_empty()).then(|| value.clone().in_list(known, negated));
+    let tests = listed.into_iter().chain(others.into_iter().map(|item| binary_expr(value.clone(), op, item)));
+    tests.tree_reduce(if negated { Expr::and } else { Expr::or }).unwrap_or(lit(negated))
+}
+
+/// Whether this is a constant other than NULL.
+fn is_known(expr: &Expr) -> bool {
+    match expr {
+        // Only a cast that loses nothing is left to DataFusion.
+        Expr::Cast(cast) => is_known(&cast.expr),
+        other => other.as_literal().is_some_and(|value| !value.is_null()),
+    }
 }
 
 fn is_nonzero_literal(expr: &Expr) -> bool {
@@ -216,16 +240,32 @@ pub(crate) fn with_one_zero(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 /// DataFusion merges two IN lists of one value as if they were sets, and may end with a plain TRUE or
 /// FALSE. A guard keeps the result NULL where the value is.
 pub(super) fn connect(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
-    let shared = match (&left, &right) {
-        (Expr::InList(a), Expr::InList(b)) if a.expr == b.expr => {
-            let only_unites = a.negated == b.negated && a.negated == (op == Operator::And);
-            (!only_unites).then(|| a.expr.clone())
-        }
-        _ => None,
-    };
+    // Lists are merely united under OR, so a chain of ORs need not be searched at each link.
+    let is_exclusion = |expr: &Expr| matches!(expr, Expr::InList(InList { negated: true, .. }));
+    let only_unites = (is_exclusion(&left) && is_exclusion(&right)) == (op == Operator::And);
+    let shared = if only_unites { None } else { listed_value(&left) };
+    let shared = shared.filter(|value| listed_value(&right) == Some(value)).cloned();
     let connected = binary_expr(left, op, right);
     match shared {
         Some(value) => when(value.is_not_null(), connected).end(),
         None => Ok(connected),
+    }
+}
+
+/// The value that `expr` looks up, if it is an IN list or a chain of ORs that DataFusion turns into one.
+fn listed_value(expr: &Expr) -> Option<&Expr> {
+    fn alternative(expr: &Expr) -> Option<&Expr> {
+        match expr {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_known(right) => Some(left),
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if is_known(left) => Some(right),
+            other => listed_value(other),
+        }
+    }
+    match expr {
+        Expr::InList(list) => Some(&list.expr),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
+            alternative(right).filter(|value| alternative(left) == Some(value))
+        }
+        _ => None,
     }
 }
