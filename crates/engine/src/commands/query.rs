@@ -14,7 +14,6 @@ use skep_sql::{Query, RoleChoice, TableName, ViewDefinition};
 
 use crate::access::{Need, Rights};
 use crate::context::Context;
-use crate::session::settings::REGEX_COLUMNS;
 use crate::{Error, Result, tables};
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -110,7 +109,7 @@ impl<'a> Resolver<'a> {
             }
             relations.insert(name, self.relation(table, file_names).await?);
         }
-        let regex_columns = context.settings().is(&REGEX_COLUMNS, "true");
+        let regex_columns = context.settings().has_regex_columns();
         let planned = skep_planner::plan_query(
             context.state()?,
             query,

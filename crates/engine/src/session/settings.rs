@@ -67,12 +67,19 @@ pub(crate) const STRICT_INSERT: Setting = Setting {
     values: Values::Boolean,
     meaning: "Whether an INSERT is refused if a number does not fit its column or a value would split a row",
 };
-pub(crate) const REGEX_COLUMNS: Setting = Setting {
+const REGEX_COLUMNS: Setting = Setting {
     key: "spark.sql.parser.quotedRegexColumnNames",
     aliases: &[],
     default: "false",
     values: Values::Boolean,
     meaning: "Whether a name in backticks in a select list is a regular expression over column names",
+};
+const QUOTED_IDENTIFIERS: Setting = Setting {
+    key: "hive.support.quoted.identifiers",
+    aliases: &[],
+    default: "column",
+    values: Values::OneOf(&["column", "none"]),
+    meaning: "With none, a name in backticks in a select list is a regular expression over column names",
 };
 pub(crate) const DEFAULT_FILE_FORMAT: Setting = Setting {
     key: "hive.default.fileformat",
@@ -113,11 +120,11 @@ const GENERAL: &[Setting] = &[
     SCAN_TASK_BYTES,
     STRICT_INSERT,
     REGEX_COLUMNS,
+    QUOTED_IDENTIFIERS,
     DEFAULT_FILE_FORMAT,
     IGNORE_MISSING_PARTITIONS,
     SHOW_LAYOUT,
     fixed("hive.exec.default.partition.name", &[skep_catalog::DEFAULT_PARTITION]),
-    fixed("hive.support.quoted.identifiers", &["column"]),
     fixed("spark.sql.ansi.enabled", &["false"]),
     fixed("spark.sql.caseSensitive", &["false"]),
     fixed("spark.sql.decimalOperations.allowPrecisionLoss", &["true"]),
@@ -210,6 +217,10 @@ impl Settings {
 
     pub(crate) fn substitutes_variables(&self) -> bool {
         self.is(&SUBSTITUTE, "true")
+    }
+
+    pub(crate) fn has_regex_columns(&self) -> bool {
+        self.is(&REGEX_COLUMNS, "true") || self.is(&QUOTED_IDENTIFIERS, "none")
     }
 
     pub(crate) fn query_timeout(&self) -> Option<Duration> {

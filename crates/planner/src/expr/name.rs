@@ -72,14 +72,22 @@ const IN_CAPITALS: &[&str] = &[
 ];
 
 pub(crate) fn column_name(expr: &Expr, scope: &Scope) -> String {
-    let mut inner = expr;
-    while let Expr::Cast { expr, .. } | Expr::Nested(expr) = inner {
-        inner = expr;
-    }
+    // One cast keeps a column's name; two do not.
+    let inner = match without_parentheses(expr) {
+        Expr::Cast { expr, .. } => without_parentheses(expr),
+        other => other,
+    };
     match own_name(inner) {
         Some(name) if !is_bare_function(inner, scope) => name.to_owned(),
         _ => Namer { scope }.text(expr),
     }
+}
+
+fn without_parentheses(mut expr: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
 }
 
 /// The name of the column or field that `expr` is.
