@@ -31,10 +31,10 @@ if __name__ == "__main__":
         cases[f"write {name}"] = f"insert overwrite table {table} {ROWS}"
         cases[f"scan {name}"] = SCAN.format(table)
     # RegexSerDe only reads, so it is given the files of a text table.
-    pattern = "[|]".join(["([^|]*)"] * len(COLUMNS.split(",")))
+    regex = "[|]".join(["([^|]*)"] * len(COLUMNS.split(",")))
     setup += [
         f"create table matched row format delimited fields terminated by '|' as {ROWS}",
-        f"alter table matched set serde '{SERDE}.RegexSerDe' with serdeproperties ('input.regex'='{pattern}')",
+        f"alter table matched set serde '{SERDE}.RegexSerDe' with serdeproperties ('input.regex'='{regex}')",
     ]
     cases["scan RegexSerDe"] = SCAN.format("matched")
     sys.exit(compare(__doc__, cases, setup, default_rows=1_000_000))
