@@ -28,6 +28,7 @@ def server(kdc, tmp_path_factory):
         "--log-level=trace",
         "--group=staff=carol,bob",
         "--admin=alice",
+        "--proxy-user=alice=bob",
         *(f"--auth-to-local={rule}" for rule in RULES),
     ]
     with Server(tmp_path_factory.mktemp("flight-login"), *kdc.flags(), *flags, env=kdc.env) as server:
@@ -184,6 +185,18 @@ def test_handles_belong_to_their_user(server, kinit):
     assert alice.reader(info).read_all()[0].to_pylist() == ["private"]
 
 
+def test_a_proxy_acts_only_for_those_listed(server):
+    key = "hive.server2.proxy.user"
+    assert who(server, {**negotiate(), f"adbc.flight.sql.rpc.call_header.{key}": "bob"}) == "bob"
+
+    def shell(user):
+        return skep("sql", "-u", f"{url(server)}?{key}={user}", "--principal=skep/localhost", "-e", WHO)
+
+    assert "| bob " in shell("bob").stdout
+    with audited(server, "may not act for carol", protocol="flight_sql", login="alice"):
+        assert "may not act for carol" in shell("carol").stderr
+
+
 def test_configured_groups_carry_grants_and_listings_hide_the_rest(server, kinit, database):
     with connect(server, negotiate()) as admin:
         rows(admin, f"CREATE DATABASE {database}")
@@ -255,6 +268,7 @@ def test_the_shell_keeps_its_session_when_its_token_expires(kdc, tmp_path):
 def test_the_shell_takes_beelines_url(kdc, zookeeper, tmp_path):
     principal = "spark2x/hadoop.skep.test"
     flags = [*kdc.flags(principal), f"--zookeeper={zookeeper.address}", "--zookeeper-namespace=shell"]
+    flags.append("--proxy-user=alice=bob")
     parameters = "serviceDiscoveryMode=zooKeeper;zooKeeperNamespace=shell"
     parameters += f";saslQop=auth-conf;auth=KERBEROS;principal={principal}@{REALM}"
     with Server(tmp_path / "live", *flags, env=kdc.env) as live:
@@ -264,5 +278,7 @@ def test_the_shell_takes_beelines_url(kdc, zookeeper, tmp_path):
             address = f"jdbc:hive2://{zookeeper.address}{place};{parameters}#n=7"
             done = skep("sql", "-u", address, "-e", "SELECT concat(current_user(), ${n})")
             assert "alice7" in done.stdout, done.stderr
+        address = f"jdbc:hive2://{zookeeper.address}/;{parameters};hive.server2.proxy.user=bob"
+        assert "| bob " in skep("sql", "-u", address, "-e", WHO).stdout
         # Without the URL, only the server says whose ticket it wants, and that is not a name of its host.
         assert f"--principal {principal}@{REALM}" in skep("token", "-u", url(live)).stderr

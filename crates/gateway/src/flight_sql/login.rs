@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use skep_auth::{ConnectionInfo, Credentials, Login, Mechanism, Refusal, TokenKind, Verified};
+use skep_auth::{ConnectionInfo, Credentials, Login, Mechanism, Refusal, TokenKind, UserName, Verified};
 use skep_engine::{Protocol, Session, SessionId, SessionRequest};
 use tonic::metadata::{MetadataMap, MetadataValue};
 use tonic::{Code, Request, Response, Status};
@@ -137,6 +137,9 @@ impl Server {
     ) -> skep_engine::Result<Arc<OpenSession>> {
         let mut request = SessionRequest::new(login.clone(), Protocol::FlightSql);
         request.database = DATABASE_HEADERS.iter().find_map(|name| headers.text(name)).map(str::to_owned);
+        // Not `text`, which would pass over a name that is not ASCII.
+        let proxy_user = headers.metadata.get(SessionRequest::PROXY_USER).filter(|name| !name.is_empty());
+        request.proxy_user = proxy_user.map(|name| UserName::new(&*String::from_utf8_lossy(name.as_bytes())));
         self.sessions.add(self.engine.open_session(request).await?, connection)
     }
 }

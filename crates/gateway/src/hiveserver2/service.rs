@@ -28,7 +28,6 @@ const V10: i32 = 9;
 const PYTHON_POLL: Duration = Duration::from_secs(5);
 const JDBC_POLL: Duration = Duration::from_millis(500);
 
-const PROXY_USER: &str = "hive.server2.proxy.user";
 /// Driver 4 refuses a server that does not name one.
 const FETCH_SIZE: &str = "hive.server2.thrift.resultset.default.fetch.size";
 const DEFAULT_FETCH_SIZE: &str = "10000";
@@ -165,7 +164,9 @@ impl Service<'_> {
                 "use:database" => session.database = Some(value.into()),
                 "use:catalog" if ["", "hive", "spark_catalog"].contains(&value.as_str()) => {}
                 "use:catalog" => return Err(Error::Invalid(format!("There is no catalog {value}"))),
-                PROXY_USER => session.proxy_user = (!value.is_empty()).then(|| UserName::new(value.as_str())),
+                SessionRequest::PROXY_USER => {
+                    session.proxy_user = (!value.is_empty()).then(|| UserName::new(value.as_str()))
+                }
                 FETCH_SIZE => {}
                 _ => session.settings.push((key.to_owned(), value.into())),
             }

@@ -50,6 +50,7 @@ pub struct Client {
     flight: Flight,
     server: FlightEndpoint,
     method: Method,
+    proxy_user: Option<String>,
     token: String,
     /// Known after the first login.
     session: Option<String>,
@@ -60,8 +61,8 @@ impl Client {
         let target = Target::resolve(url).await?;
         let principal = settings.principal.as_deref().or(target.principal.as_deref());
         let mut outcome = Err(ShellError::Url);
-        for server in target.servers {
-            outcome = Self::open(server, principal, settings).await;
+        for server in &target.servers {
+            outcome = Self::open(server.clone(), principal, target.proxy_user(), settings).await;
             // A server that has crashed or is draining stays in ZooKeeper for a while.
             if !matches!(outcome, Err(ShellError::Connect { .. })) {
                 break;
@@ -75,6 +76,7 @@ impl Client {
     async fn open(
         server: FlightEndpoint,
         principal: Option<&str>,
+        proxy_user: Option<&str>,
         settings: &LoginSettings,
     ) -> Result<Self, ShellError> {
         let method = match (&settings.user, principal) {
@@ -89,7 +91,8 @@ impl Client {
         };
         let flight =
             Flight::new(target::open_channel(&server, settings).await?).max_decoding_message_size(usize::MAX);
-        let mut client = Self { flight, server, method, token: String::new(), session: None };
+        let proxy_user = proxy_user.map(str::to_owned);
+        let mut client = Self { flight, server, method, proxy_user, token: String::new(), session: None };
         let mut outcome = client.log_in().await;
         if let (None, None, Err(ShellError::Server(refusal))) = (&settings.user, principal, &outcome)
             && let Some(Ok(service)) =
@@ -103,7 +106,9 @@ impl Client {
             outcome = client.log_in().await;
         }
         match outcome {
-            Err(ShellError::Server(status)) if status.code() != Code::Unauthenticated => {
+            Err(ShellError::Server(status))
+                if !matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) =>
+            {
                 let cause =
                     format!("{}; is that its Flight SQL port, and is TLS right?", ShellError::Server(status));
                 Err(ShellError::Connect { server: target::authority(&client.server), cause })
@@ -184,7 +189,9 @@ impl Client {
     fn request<Body>(&self, body: Body, credentials: &Credentials) -> Result<Request<Body>, ShellError> {
         let mut request = Request::new(body);
         let cookie = self.session.as_ref().map(|id| ("cookie", format!("{}={id}", wire::SESSION_COOKIE)));
-        for (name, value) in [("authorization", credentials.header())].into_iter().chain(cookie) {
+        let proxy = self.proxy_user.clone().map(|user| (target::PROXY_USER, user));
+        for (name, value) in [("authorization", credentials.header())].into_iter().chain(cookie).chain(proxy)
+        {
             request.metadata_mut().insert(name, value.try_into().map_err(ShellError::reply)?);
         }
         Ok(request)

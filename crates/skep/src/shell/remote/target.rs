@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use skep_auth::ClientTls;
+use skep_engine::SessionRequest;
 use skep_gateway::discovery::{FlightEndpoint, ZooKeeperUrl};
 use skep_gateway::flight_sql::wire::DATABASE_OPTION;
 use tonic::transport::{Channel, Endpoint};
@@ -13,6 +14,7 @@ use super::LoginSettings;
 use crate::shell::ShellError;
 use crate::shell::error::root_cause;
 
+pub(super) const PROXY_USER: &str = SessionRequest::PROXY_USER;
 const DEFAULT_PORT: u16 = 32010;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -29,11 +31,18 @@ impl Target {
             return Self::direct(url).ok_or(ShellError::Url);
         }
         let url: ZooKeeperUrl = url.parse().map_err(|_| ShellError::Url)?;
+        let proxy = url.parameter(PROXY_USER).map(|user| (PROXY_USER.to_owned(), user.to_owned()));
+        let settings = url.settings().iter().cloned().chain(proxy);
         Ok(Self {
             servers: url.flight_endpoints().await?,
             principal: url.parameter("principal").map(str::to_owned),
-            options: url.database().map(database).into_iter().chain(url.settings().iter().cloned()).collect(),
+            options: url.database().map(database).into_iter().chain(settings).collect(),
         })
+    }
+
+    /// The user to act for, whom the server must hear of before it opens the session.
+    pub(super) fn proxy_user(&self) -> Option<&str> {
+        self.options.iter().find(|(key, _)| key == PROXY_USER).map(|(_, user)| user.as_str())
     }
 
     fn direct(text: &str) -> Option<Self> {
