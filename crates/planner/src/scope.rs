@@ -91,7 +91,8 @@ impl Bound {
     /// The plan, ending in a sort if there is an ordering. DataFusion keeps only a sort that something
     /// above it needs.
     pub fn sorted_plan(&self) -> LogicalPlan {
-        let is_sorted = |plan: &LogicalPlan| matches!(plan, LogicalPlan::Sort(_));
+        let is_sorted =
+            |plan: &LogicalPlan| matches!(plan, LogicalPlan::Sort(sort) if sort.expr == self.ordering);
         match &self.plan {
             plan if self.ordering.is_empty() || is_sorted(plan) => plan.clone(),
             LogicalPlan::Limit(limit) if is_sorted(&limit.input) => self.plan.clone(),

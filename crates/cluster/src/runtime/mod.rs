@@ -91,4 +91,8 @@ fn set_defaults(options: &mut ConfigOptions) {
     options.sql_parser.default_null_ordering = "nulls_min".to_owned();
     options.sql_parser.parse_float_as_decimal = true;
     options.execution.parquet.binary_as_string = true;
+    // It drops groups that a window above still needs, and allocates for the whole LIMIT outside the pool.
+    options.optimizer.enable_topk_aggregation = false;
+    // In `min(a), max(b + 1)` it skips the files that cannot lower `a`, whatever they hold for `b`.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
 }
