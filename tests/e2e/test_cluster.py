@@ -70,6 +70,13 @@ def test_a_small_query_needs_no_executor(cluster, session):
     assert cluster.executor_tasks() == before
 
 
+def test_a_plan_too_deep_to_send_runs_on_the_coordinator(session):
+    for terms in (30, 38, 60):
+        assert session(f"SELECT max({' + '.join(['n'] * terms)}) FROM numbers") == [(terms * (ROWS - 1),)]
+    chain = " OR ".join(f"n * 2 = {n}" for n in range(100))
+    assert "Stage 1" in explain(session, f"SELECT count(*) FROM numbers WHERE {chain}")
+
+
 def test_settings_and_user_reach_the_executors(cluster, database, session):
     with Sql(cluster.hive_port, user="小明", database=database) as sql:
         sql("SET spark.sql.session.timeZone=Asia/Kathmandu")

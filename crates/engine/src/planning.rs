@@ -111,10 +111,12 @@ impl Planner {
     pub(crate) async fn plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = &self.state().optimize(plan)?;
         tables::list_files(&self.warehouse, self.state(), plan).await?;
-        Ok(match &self.crew {
-            Some(_) => Crew::plan(self.state(), plan).await?,
-            None => self.state().query_planner().create_physical_plan(plan, self.state()).await?,
-        })
+        if self.crew.is_some()
+            && let Some(stages) = Crew::plan(self.state(), plan).await?
+        {
+            return Ok(stages);
+        }
+        Ok(WithWrites.create_physical_plan(plan, self.state()).await?)
     }
 
     /// Starts a plan. Dropping the stream stops it.

@@ -23,7 +23,7 @@ use http::HeaderMap;
 use tokio::sync::watch;
 use url::{Host, Url};
 
-use super::{Member, offload};
+use super::{Member, nesting, offload};
 use crate::Scope;
 use crate::channels::Channels;
 
@@ -82,8 +82,11 @@ impl Crew {
     }
 
     /// Plans an optimized plan for an assigned state, leaving the coordinator as little to do as it can.
-    pub async fn plan(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        offload::offload(state.query_planner().create_physical_plan(plan, state).await?, state.config())
+    /// `None` if it nests too deeply to be sent.
+    pub async fn plan(state: &SessionState, plan: &LogicalPlan) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        let stages = state.query_planner().create_physical_plan(plan, state).await?;
+        let stages = offload::offload(stages, state.config())?;
+        Ok(nesting::can_send(plan, &stages)?.then_some(stages))
     }
 
     /// An assigned state whose plans bring back each operator's metrics.

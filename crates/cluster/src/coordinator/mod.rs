@@ -2,6 +2,7 @@
 
 mod crew;
 mod explain;
+mod nesting;
 mod offload;
 
 use std::io;
