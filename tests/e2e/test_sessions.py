@@ -23,6 +23,8 @@ def test_tuning_settings_are_accepted_and_those_that_change_results_are_not(sql)
     assert sql("SET mapreduce.job.reduces=8") == [("mapreduce.job.reduces", "8")]
     for statement in [
         "SET spark.sql.ansi.enabled=true",
+        "SET spark.sql.legacy.sizeOfNull=false",
+        "SET hive.default.nulls.last=true",
         "SET hive.query.timeout.seconds=soon",
         "SET skep.typo=1",
     ]:

@@ -125,9 +125,16 @@ const GENERAL: &[Setting] = &[
     IGNORE_MISSING_PARTITIONS,
     SHOW_LAYOUT,
     fixed("hive.exec.default.partition.name", &[skep_catalog::DEFAULT_PARTITION]),
+    fixed("hive.default.nulls.last", &["false"]),
+    fixed("hive.groupby.position.alias", &["true"]),
+    fixed("hive.orderby.position.alias", &["true"]),
     fixed("spark.sql.ansi.enabled", &["false"]),
     fixed("spark.sql.caseSensitive", &["false"]),
     fixed("spark.sql.decimalOperations.allowPrecisionLoss", &["true"]),
+    fixed("spark.sql.groupByOrdinal", &["true"]),
+    fixed("spark.sql.legacy.sizeOfNull", &["true"]),
+    fixed("spark.sql.mapKeyDedupPolicy", &["EXCEPTION"]),
+    fixed("spark.sql.orderByOrdinal", &["true"]),
     fixed("spark.sql.parser.escapedStringLiterals", &["false"]),
 ];
 
