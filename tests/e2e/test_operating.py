@@ -107,11 +107,31 @@ def test_sigterm_lets_a_running_statement_finish(tmp_path):
         assert server.process.wait(timeout=60) == 0
 
 
-def test_the_demo_of_the_readme_answers_its_query():
+@pytest.fixture
+def demo_env(tmp_path):
     ports = {f"SKEP_{name}_PORT": str(free_port()) for name in ("HIVE", "FLIGHT", "HTTP")}
-    env = {**os.environ, **ports, "SKEP": str(binary())}
+    return {**os.environ, **ports, "SKEP": str(binary()), "HOME": str(tmp_path), "TERM": "dumb"}
+
+
+def test_the_demos_server_is_out_of_reach_of_ctrl_c(demo_env):
+    keyboard, terminal = os.openpty()
+    with subprocess.Popen(
+        [ROOT / "scripts/demo"], env=demo_env, stdin=terminal, stdout=subprocess.PIPE
+    ) as demo:
+        try:
+            assert any(b"Ctrl-D" in line for line in demo.stdout)
+            server = int(subprocess.check_output(["pgrep", "-P", str(demo.pid), "-f", " serve "]))
+            assert os.getpgid(server) != os.getpgid(demo.pid)
+        finally:
+            os.write(keyboard, b"\x04")
+            demo.communicate(timeout=60)
+            os.close(keyboard)
+            os.close(terminal)
+
+
+def test_the_demo_of_the_readme_answers_its_query(demo_env):
     run = subprocess.run(
-        [ROOT / "scripts/demo"], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        [ROOT / "scripts/demo"], env=demo_env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
     assert ["Orchard", "3", "64.0"] in [line.replace("|", " ").split() for line in run.stdout.splitlines()]
