@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::get_field;
 use datafusion::functions_aggregate::approx_distinct::approx_distinct_udaf;
 use datafusion::logical_expr::{HigherOrderUDFImpl, ScalarUDF, ScalarUDFImpl};
 
+use crate::coercion::list_guard::GuardLists;
 use crate::cast::CastFunction;
 use crate::scalar::LambdaFunction;
 use crate::udf::Function;
@@ -46,6 +49,9 @@ pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         .options_mut()
         .extensions
         .insert(crate::SessionOptions::default());
+    let rules = &mut builder.optimizer().get_or_insert_default().rules;
+    let simplifier = rules.iter().position(|rule| rule.name() == SimplifyExpressions::new().name());
+    rules.insert(simplifier.unwrap_or_default(), Arc::new(GuardLists));
     // DataFusion's own would answer to Hive's names with other meanings; its field access stays, and the
     // sketch with which ANALYZE counts.
     builder

@@ -240,16 +240,20 @@ pub(crate) fn with_one_zero(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 /// DataFusion merges two IN lists of one value as if they were sets, and may end with a plain TRUE or
 /// FALSE. A guard keeps the result NULL where the value is.
 pub(super) fn connect(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
-    // Lists are merely united under OR, so a chain of ORs need not be searched at each link.
-    let is_exclusion = |expr: &Expr| matches!(expr, Expr::InList(InList { negated: true, .. }));
-    let only_unites = (is_exclusion(&left) && is_exclusion(&right)) == (op == Operator::And);
-    let shared = if only_unites { None } else { listed_value(&left) };
-    let shared = shared.filter(|value| listed_value(&right) == Some(value)).cloned();
+    let shared = merged_value(&left, op, &right).cloned();
     let connected = binary_expr(left, op, right);
     match shared {
         Some(value) => when(value.is_not_null(), connected).end(),
         None => Ok(connected),
     }
+}
+
+/// The value of two lists that DataFusion would intersect or subtract.
+pub(super) fn merged_value<'a>(left: &'a Expr, op: Operator, right: &'a Expr) -> Option<&'a Expr> {
+    // Lists are merely united under OR, so a chain of ORs need not be searched at each link.
+    let is_exclusion = |expr: &Expr| matches!(expr, Expr::InList(InList { negated: true, .. }));
+    let only_unites = (is_exclusion(left) && is_exclusion(right)) == (op == Operator::And);
+    if only_unites { None } else { listed_value(left).filter(|value| listed_value(right) == Some(value)) }
 }
 
 /// The value that `expr` looks up, if it is an IN list or a chain of ORs that DataFusion turns into one.

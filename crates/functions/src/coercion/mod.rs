@@ -6,6 +6,7 @@
 
 mod common_type;
 mod comparison;
+pub(crate) mod list_guard;
 mod pattern;
 
 use arrow::datatypes::DataType;
