@@ -239,6 +239,17 @@ def test_a_view_lends_only_what_its_definer_could_grant(alice, bob, carol, pay, 
     bob.is_refused(leak, pay)
 
 
+def test_a_readers_conditions_never_see_the_rows_that_a_view_hides(alice, bob, pay, database):
+    alice("CREATE TABLE flat STORED AS PARQUET AS SELECT * FROM pay")
+    alice("CREATE VIEW low AS SELECT name, team FROM flat WHERE salary % 20 > 0")
+    alice("CREATE VIEW joined AS SELECT name, team FROM flat JOIN (SELECT 10 AS n) t ON salary % 20 = n")
+    for view in "low", "joined":
+        alice(f"GRANT SELECT ON {view} TO bob")
+        probe = "assert_true(name <> 'ben', name) IS NULL"
+        assert bob(f"SELECT name FROM {database}.{view} WHERE {probe}") == [("ann",)]
+        assert bob(f"SELECT count(*) FROM {database}.{view} JOIN (SELECT 1) t ON {probe}") == [(1,)]
+
+
 def test_a_plan_shows_no_more_than_its_query_could(alice, bob, pay, database):
     alice("GRANT SELECT (name) ON pay TO bob")
     alice("CREATE TABLE flat AS SELECT * FROM pay")

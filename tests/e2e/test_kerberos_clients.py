@@ -9,7 +9,7 @@ from impala import dbapi as impyla
 from support.client import Sql
 from support.jdbc import VERSIONS, Driver, JdbcError, beeline
 from support.lab import REALM
-from support.server import Server, wait_until
+from support.server import Server, free_port, wait_until
 from support.wire import QOPS
 
 #: Its host is not the machine's, and does not resolve.
@@ -53,7 +53,8 @@ def drivers(kdc, tmp_path_factory):
 
 
 def test_beeline_with_the_url_of_a_spark_thrift_server(servers, kdc, zookeeper, tmp_path):
-    url = discovery_url(zookeeper, "auth-conf")
+    two_are_down = f"127.0.0.1:{free_port()},{zookeeper.address},127.0.0.1:{free_port()}"
+    url = discovery_url(zookeeper, "auth-conf").replace(zookeeper.address, two_are_down)
     done = beeline(url, "SELECT current_user() AS who", directory=tmp_path, ticket=kdc.kinit("bob"))
     assert (done.returncode, done.stdout.split()) == (0, ["who", "bob"]), done.stderr
     login, statement = [line for line in servers["auth-conf"].audit() if line["user"] == "bob"]

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::optimizer::OptimizerRule;
-use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions::core::get_field;
 use datafusion::functions_aggregate::approx_distinct::approx_distinct_udaf;
 use datafusion::logical_expr::{HigherOrderUDFImpl, ScalarUDF, ScalarUDFImpl};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 
-use crate::coercion::list_guard::GuardLists;
 use crate::cast::CastFunction;
+use crate::coercion::list_guard::GuardLists;
 use crate::scalar::LambdaFunction;
 use crate::udf::Function;
 use crate::{aggregate, cast, conditional, interval, operators, scalar, session, window};

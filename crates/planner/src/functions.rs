@@ -1,22 +1,23 @@
-//! The two functions that plans need and SQL cannot name.
+//! The functions that plans need and SQL cannot name.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray, Int32Array, ListArray};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::max;
-use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::cast::as_list_array;
 use datafusion::common::utils::take_function_args;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
 /// Lets a session run the plans of [`plan_query`](crate::plan_query). Executors need it too.
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    let functions = [ScalarUDF::from(Positions::default()), ScalarUDF::from(OnlyRow::default())];
+    let functions =
+        [ScalarUDF::from(Positions::default()), ScalarUDF::from(OnlyRow::default()), Fence::default().into()];
     builder.scalar_functions().get_or_insert_default().extend(functions.map(Arc::new));
     builder
 }
@@ -29,6 +30,11 @@ pub(crate) fn positions(list: Expr) -> Expr {
 /// `value`, or an error if `count`, a BIGINT, says that a scalar subquery had more rows than one.
 pub(crate) fn only_row(count: Expr, value: Expr) -> Expr {
     ScalarUDF::from(OnlyRow::default()).call(vec![count, value])
+}
+
+/// `value`, but no condition on it is moved below the projection that computes it.
+pub fn fence(value: Expr) -> Expr {
+    ScalarUDF::from(Fence::default()).call(vec![value])
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -102,5 +108,37 @@ impl ScalarUDFImpl for OnlyRow {
             ),
             _ => Ok(value),
         }
+    }
+}
+
+/// Volatile only so that the optimizer leaves it where it is.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Fence(Signature);
+
+impl Default for Fence {
+    fn default() -> Self {
+        Self(Signature::any(1, Volatility::Volatile))
+    }
+}
+
+impl ScalarUDFImpl for Fence {
+    fn name(&self) -> &str {
+        "$fence"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        take_function_args(self.name(), arguments).map(|[value]| value.clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        take_function_args(self.name(), call.arg_fields).map(|[value]| Arc::clone(value))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        take_function_args(self.name(), call.args).map(|[value]| value)
     }
 }

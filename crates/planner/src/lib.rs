@@ -38,7 +38,7 @@ use sqlparser::ast::{self, Ident};
 
 use crate::binder::Binder;
 pub use crate::error::{PlanError, Result};
-pub use crate::functions::install;
+pub use crate::functions::{fence, install};
 pub use crate::relation::{FILE_NAME_COLUMN, Relation, Relations};
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -35,6 +35,8 @@ pub fn without_literals(statement: &str) -> String {
     while let Some(first) = rest.chars().next() {
         let (shown, length) = match rest.as_bytes() {
             [b'=', ..] if is_set => ("=?", None),
+            // Neither a key nor a keyword comes after a dotted key, so this is a value that lacks its `=`.
+            [b' ' | b'\t' | b'\n', ..] if is_set && kept.contains('.') => (" ?", None),
             [quote @ (b'\'' | b'"'), body @ ..] => ("'?'", quoted_length(body, *quote).map(|body| body + 2)),
             [b'`', body @ ..] => match quoted_length(body, b'`') {
                 Some(name) => (&rest[..name + 2], Some(name + 2)),
@@ -128,6 +130,7 @@ mod tests {
         for (statement, logged) in [
             ("select f(`it's`, 'a\\'b', \"文\") -- key\nfrom 表", "select f(`it's`, '?', '?')  \nfrom 表"),
             ("/* key */ SET fs.s3a.secret.key=a=b", "SET fs.s3a.secret.key=?"),
+            ("SET my.password hunter2", "SET my.password ?"),
             ("select 'never closed", "select '?'"),
         ] {
             assert_eq!(without_literals(statement), logged);

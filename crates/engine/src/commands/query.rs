@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column as PlanColumn, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use futures::FutureExt;
@@ -77,6 +78,8 @@ struct Resolver<'a> {
     /// The views being expanded, outermost first.
     open_views: Vec<TableId>,
     expansions: usize,
+    /// How many tables so far the user could not have read whole without a view.
+    borrowed: usize,
 }
 
 /// The view whose query is being planned.
@@ -89,7 +92,7 @@ struct Enclosing<'a> {
 
 impl<'a> Resolver<'a> {
     fn new(context: &'a Context) -> Self {
-        Self { context, open_views: Vec::new(), expansions: 0 }
+        Self { context, open_views: Vec::new(), expansions: 0, borrowed: 0 }
     }
 
     async fn plan(
@@ -148,12 +151,16 @@ impl<'a> Resolver<'a> {
 
     /// `None` if the whole table may be read. It is an error if no column may.
     async fn readable_columns(
-        &self,
+        &mut self,
         table: &Table,
         lender: Option<&Rights>,
     ) -> Result<Option<BTreeSet<String>>> {
         let (context, object) = (self.context, Securable::Table(table.id.clone()));
         context.note(SELECT, &object);
+        if context.may_read(&object, table, None).await? {
+            return Ok(None);
+        }
+        self.borrowed += 1;
         if context.may_read(&object, table, lender).await? {
             return Ok(None);
         }
@@ -193,9 +200,13 @@ impl<'a> Resolver<'a> {
                 }
             };
             let within = Enclosing { view, temporary: table.temporary, lender };
+            let borrowed_before = self.borrowed;
             let planned = self.plan(&skep_sql::parse_query(&view.text)?, Some(&within), Some(&[])).await?;
             self.open_views.pop();
-            as_declared(planned.plan, table, view)
+            let hides_rows =
+                |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_)));
+            let fenced = self.borrowed > borrowed_before && planned.plan.exists(hides_rows)?;
+            as_declared(planned.plan, table, view, fenced)
         }
         .boxed()
     }
@@ -219,7 +230,8 @@ impl<'a> Resolver<'a> {
 }
 
 /// Gives a view's plan the columns that the view was created with, though its tables may have changed.
-fn as_declared(plan: LogicalPlan, table: &Table, view: &View) -> Result<LogicalPlan> {
+/// The reader's conditions never see the rows that a `fenced` view leaves out, which their errors could quote.
+fn as_declared(plan: LogicalPlan, table: &Table, view: &View, fenced: bool) -> Result<LogicalPlan> {
     let schema = plan.schema();
     let mut available: Vec<(String, PlanColumn)> =
         schema.columns().into_iter().map(|column| (column.name.to_lowercase(), column)).collect();
@@ -233,7 +245,7 @@ fn as_declared(plan: LogicalPlan, table: &Table, view: &View) -> Result<LogicalP
         })?;
         let data_type = types::to_arrow(&declared.data_type.parse()?);
         let value = cast_expr(Expr::Column(available.remove(position).1), &data_type, schema)?;
-        projection.push(value.alias(&declared.name));
+        projection.push(if fenced { skep_planner::fence(value) } else { value }.alias(&declared.name));
     }
     Ok(LogicalPlanBuilder::from(plan).project(projection)?.build()?)
 }
