@@ -1,6 +1,7 @@
 //! Window functions: DataFusion's, with Hive's argument forms, result types and frames.
 
 mod frame;
+mod portable;
 mod ranking;
 mod shift;
 
@@ -20,6 +21,9 @@ use datafusion::logical_expr::{Expr, ExprSchemable, WindowFunctionDefinition, Wi
 use ranking::as_int;
 use shift::Shift;
 
+use datafusion::logical_expr::WindowUDFImpl;
+
+use self::portable::{IGNORING_NULLS, Portable, filter_arguments};
 use crate::aggregate::Invocation;
 use crate::cast::cast_expr;
 use crate::coercion::{condition, with_one_zero};
@@ -36,21 +40,27 @@ pub(crate) fn all() -> &'static [Declaration] {
     static ALL: LazyLock<Vec<Declaration>> = LazyLock::new(|| {
         let declare = |udf, arity, usage, description| Declaration { udf, usage, description, arity };
         let (shifted, edge) = ("value[, rows[, default]]", "value[, ignore_nulls]");
-        vec![
+        let mut all = vec![
             declare(as_int(row_number_udwf()), 0..=0, "", "The row's number in its partition, from 1."),
             declare(as_int(rank_udwf()), 0..=0, "", "The row's rank, with gaps after ties."),
             declare(as_int(dense_rank_udwf()), 0..=0, "", "The row's rank, without gaps."),
             declare(percent_rank_udwf(), 0..=0, "", "The row's rank, scaled to run from 0 to 1."),
             declare(cume_dist_udwf(), 0..=0, "", "The share of rows that sort before this one or with it."),
             declare(as_int(ntile_udwf()), 1..=1, "buckets", "The row's bucket, of that many equal ones."),
-            declare(lag_udwf(), 1..=3, shifted, "The value some rows before this one."),
-            declare(lead_udwf(), 1..=3, shifted, "The value some rows after this one."),
-            declare(Arc::new(Shift::Lag.into()), 3..=3, shifted, ""),
-            declare(Arc::new(Shift::Lead.into()), 3..=3, shifted, ""),
-            declare(first_value_udwf(), 1..=2, edge, "The value in the frame's first row."),
-            declare(last_value_udwf(), 1..=2, edge, "The value in the frame's last row."),
-            declare(nth_value_udwf(), 2..=2, "value, n", "The value in the frame's nth row, from 1."),
-        ]
+        ];
+        for (udf, arity, usage, description) in [
+            (lag_udwf(), 1..=3, shifted, "The value some rows before this one."),
+            (lead_udwf(), 1..=3, shifted, "The value some rows after this one."),
+            (Arc::new(Shift::Lag.into()), 3..=3, shifted, ""),
+            (Arc::new(Shift::Lead.into()), 3..=3, shifted, ""),
+            (first_value_udwf(), 1..=2, edge, "The value in the frame's first row."),
+            (last_value_udwf(), 1..=2, edge, "The value in the frame's last row."),
+            (nth_value_udwf(), 2..=2, "value, n", "The value in the frame's nth row, from 1."),
+        ] {
+            all.push(declare(Portable::of(&udf, true), arity.clone(), usage, ""));
+            all.push(declare(Portable::of(&udf, false), arity, usage, description));
+        }
+        all
     });
     &ALL
 }
@@ -78,6 +88,7 @@ pub(crate) fn coerce(WindowFunction { fun, mut params }: WindowFunction, schema:
                 call.coerce(schema)?;
                 (params.args, params.distinct, params.null_treatment) =
                     (call.args, call.distinct, call.null_treatment);
+                filter_arguments(call.func.name(), &mut params)?;
                 call.func.into()
             }
         },
@@ -92,7 +103,7 @@ fn window_function(
     schema: &DFSchema,
 ) -> Result<Arc<WindowUDF>> {
     let name = udf.name();
-    let Some(declaration) = all().iter().find(|declaration| declaration.udf.name() == name) else {
+    let Some(declaration) = find(name).filter(|_| !name.ends_with(IGNORING_NULLS)) else {
         return Ok(udf);
     };
     if !declaration.arity.contains(&call.args.len()) {
@@ -130,16 +141,23 @@ fn window_function(
         }
         _ => {}
     }
+    let mut chosen = name;
     if let ("lag" | "lead", [value, _, default]) = (name, call.args.as_mut_slice()) {
         match value.get_type(schema)? {
             DataType::Null => cast(value, &default.get_type(schema)?)?,
             data_type => cast(default, &data_type)?,
         }
         if !is_constant(default)? {
-            return Ok(Arc::new(if name == "lag" { Shift::Lag } else { Shift::Lead }.into()));
+            chosen = if name == "lag" { Shift::Lag.name() } else { Shift::Lead.name() };
         }
     }
-    Ok(udf)
+    let ignoring_nulls = call.null_treatment == Some(NullTreatment::IgnoreNulls);
+    let variant = ignoring_nulls.then(|| find(&format!("{chosen}{IGNORING_NULLS}"))).flatten();
+    Ok(Arc::clone(&variant.or_else(|| find(chosen)).unwrap_or(declaration).udf))
+}
+
+fn find(name: &str) -> Option<&'static Declaration> {
+    all().iter().find(|declaration| declaration.udf.name() == name)
 }
 
 /// Whether the optimizer will fold `expr` to a literal.
