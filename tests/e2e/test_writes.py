@@ -198,6 +198,17 @@ def test_a_table_on_another_volume_is_written_and_trashed_there(tmp_path):
         assert len(names(far)) == 2
 
 
+def test_a_table_over_other_tables_cannot_be_emptied(sql, home):
+    sql("CREATE TABLE kept AS SELECT 1 AS n")
+    sql(
+        f"CREATE EXTERNAL TABLE above (n INT) LOCATION '{home}' TBLPROPERTIES ('external.table.purge'='true')"
+    )
+    for statement in ["INSERT OVERWRITE TABLE above VALUES (2)", "TRUNCATE TABLE above"]:
+        with pytest.raises(SqlError, match="holds that of the table .*kept"):
+            sql(statement)
+    assert sql("SELECT n FROM kept") == [(1,)]
+
+
 def test_trash_expires(tmp_path):
     with Server(tmp_path, "--trash-minutes=0") as server:
         with Sql(server.hive_port) as sql:

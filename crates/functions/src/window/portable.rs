@@ -47,7 +47,8 @@ impl WindowUDFImpl for Portable {
     }
 
     fn partition_evaluator(&self, args: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        let args = PartitionEvaluatorArgs::new(args.input_exprs(), args.input_fields(), false, self.ignore_nulls);
+        let args =
+            PartitionEvaluatorArgs::new(args.input_exprs(), args.input_fields(), false, self.ignore_nulls);
         self.inner.partition_evaluator_factory(args)
     }
 }

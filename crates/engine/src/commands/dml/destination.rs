@@ -1,6 +1,6 @@
 //! The table, and the partitions of it, that a statement acts on.
 
-use skep_catalog::{Catalog, CatalogError, Partition, Table};
+use skep_catalog::{Catalog, CatalogError, Partition, Table, TableKind};
 use skep_formats::Format;
 use skep_sql::{PartitionSpec, PartitionValue};
 use skep_storage::{Disposal, Location};
@@ -83,6 +83,24 @@ impl Destination {
             directory = directory.join(&self.table.partition_name(&self.prefix()))?;
         }
         Ok((directory, format))
+    }
+
+    /// A table may be made over any directory, such as a database's. Emptying it must not empty the tables there.
+    pub async fn require_no_table_inside(&self, context: &Context) -> Result<()> {
+        let catalog = context.catalog().shared();
+        for id in catalog.tables_overlapping(self.location.as_str()).await? {
+            if let Some(other) = catalog.table(&id).await?.filter(|other| other.kind == TableKind::Managed)
+                && let location = tables::location(&other)?
+                && location != self.location
+                && self.location.contains(&location)
+            {
+                return Err(Error::Invalid(format!(
+                    "The directory of {} holds that of the table {id}, whose rows would go too. Give it its own LOCATION",
+                    self.table.id
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Reads the table again under its lock. It must still be what the statement was planned for.

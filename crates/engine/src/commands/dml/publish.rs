@@ -51,6 +51,10 @@ impl Publication {
             self.refuse_lost_update(context, &deliveries, &existing).await?;
         }
 
+        if matches!(self.mode, Mode::Overwrite | Mode::OverwriteIfNew) {
+            self.destination.require_no_table_inside(context).await?;
+        }
+
         let (mut added, mut altered) = (Vec::new(), Vec::new());
         for (values, delivery) in deliveries {
             match existing.remove(&values) {

@@ -22,6 +22,7 @@ pub(super) async fn truncate(context: &Context, statement: &Truncate) -> Result<
     let mut destination = Destination::new(table, &statement.partition)?;
     let mut commit = context.warehouse().lock(context.user(), vec![destination.location.clone()]).await?;
     destination.refresh(context).await?;
+    destination.require_no_table_inside(context).await?;
     let partitions = destination.matching(context).await?;
     if partitions.is_empty() && destination.single().is_some() {
         return Err(destination.partition_not_found());
