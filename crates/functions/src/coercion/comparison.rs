@@ -251,9 +251,15 @@ pub(super) fn connect(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
 /// The value of two lists that DataFusion would intersect or subtract.
 pub(super) fn merged_value<'a>(left: &'a Expr, op: Operator, right: &'a Expr) -> Option<&'a Expr> {
     // Lists are merely united under OR, so a chain of ORs need not be searched at each link.
-    let is_exclusion = |expr: &Expr| matches!(expr, Expr::InList(InList { negated: true, .. }));
-    let only_unites = (is_exclusion(left) && is_exclusion(right)) == (op == Operator::And);
+    let only_unites = [left, right].iter().all(|side| is_exclusion(side) == (op == Operator::And));
     if only_unites { None } else { listed_value(left).filter(|value| listed_value(right) == Some(value)) }
+}
+
+fn is_exclusion(list: &Expr) -> bool {
+    match list {
+        Expr::Not(inner) => !is_exclusion(inner),
+        other => matches!(other, Expr::InList(InList { negated: true, .. })),
+    }
 }
 
 /// The value that `expr` looks up, if it is an IN list or a chain of ORs that DataFusion turns into one.
@@ -267,6 +273,7 @@ fn listed_value(expr: &Expr) -> Option<&Expr> {
     }
     match expr {
         Expr::InList(list) => Some(&list.expr),
+        Expr::Not(inner) => listed_value(inner),
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
             alternative(right).filter(|value| alternative(left) == Some(value))
         }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use datafusion::common::{Result, not_impl_err};
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunctionParams};
+use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::function::{ExpressionArgs, PartitionEvaluatorArgs, WindowUDFFieldArgs};
-use datafusion::logical_expr::{PartitionEvaluator, Signature, WindowUDF, WindowUDFImpl, when};
+use datafusion::logical_expr::{PartitionEvaluator, Signature, WindowUDF, WindowUDFImpl, lit, when};
 use datafusion::physical_expr::PhysicalExpr;
 
 pub(super) const IGNORING_NULLS: &str = "_ignoring_nulls";
@@ -56,7 +56,7 @@ impl WindowUDFImpl for Portable {
 /// Makes the arguments of an aggregate NULL, which it skips, in the rows that its FILTER leaves out.
 pub(super) fn filter_arguments(name: &str, call: &mut WindowFunctionParams) -> Result<()> {
     let Some(filter) = call.filter.take() else { return Ok(()) };
-    if matches!(name, "first" | "last") && call.null_treatment != Some(NullTreatment::IgnoreNulls) {
+    if matches!(name, "first" | "last") && call.args.get(1) != Some(&lit(true)) {
         return not_impl_err!("{name} with FILTER over a window, unless it ignores NULLs");
     }
     for (position, argument) in call.args.iter_mut().enumerate() {
