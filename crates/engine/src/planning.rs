@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, SessionStateDefaults,
+};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -52,7 +54,10 @@ impl Planners {
     }
 
     fn build(&self, (scope, distributed): &(Scope, bool)) -> Result<SharedState> {
-        let builder = self.runtime.configure(SessionStateBuilder::new_with_default_features(), scope)?;
+        // Of DataFusion's own functions and formats only `range` is used, and making the rest costs memory.
+        let bare = SessionStateBuilder::new()
+            .with_table_function_list(SessionStateDefaults::default_table_functions());
+        let builder = self.runtime.configure(bare, scope)?;
         let builder = skep_optimizer::install(builder).with_query_planner(Arc::new(WithWrites));
         Ok(Arc::new(if *distributed { Crew::install(builder) } else { builder }.build()))
     }

@@ -41,7 +41,7 @@ pub(crate) fn scalar(name: &str) -> Result<Arc<ScalarUDF>> {
     SCALARS.get(name).cloned().ok_or_else(|| internal_datafusion_err!("No function is named {name}"))
 }
 
-/// Gives a session Hive's functions. Call it after `with_default_features`, on executors too.
+/// Gives a session Hive's functions, in place of any that it had. Executors need them too.
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder
         .config()

@@ -33,6 +33,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    process::allow_huge_pages(false);
     run().unwrap_or_else(|error| {
         eprintln!("skep: {error}");
         ExitCode::FAILURE

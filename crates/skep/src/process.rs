@@ -1,5 +1,8 @@
 //! What every long-running skep process has: two thread pools, and a way to be told to stop.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -57,4 +60,21 @@ pub fn cores() -> usize {
 
 pub fn memory_gauge() -> prometheus::Result<prometheus::IntGauge> {
     prometheus::register_int_gauge!("skep_memory_reserved_bytes", "Memory that operators hold")
+}
+
+/// Huge pages speed up large joins and aggregates, but would make an idle process 14 MiB larger. So a process
+/// starts without them; see [`use_huge_pages_once_busy`]. Where the kernel refuses, only size or speed suffer.
+pub fn allow_huge_pages(allowed: bool) {
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(!allowed);
+}
+
+pub fn use_huge_pages_once_busy(runtime: &Arc<skep_cluster::Runtime>) {
+    let runtime = Arc::clone(runtime);
+    tokio::spawn(async move {
+        while runtime.memory_reserved() == 0 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        allow_huge_pages(true);
+    });
 }

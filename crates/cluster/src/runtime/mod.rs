@@ -58,7 +58,7 @@ impl Runtime {
         self.shared.memory_pool.reserved()
     }
 
-    /// Gives `builder`, which has DataFusion's defaults, skep's functions and the scope's user and settings.
+    /// Gives `builder` skep's functions and the scope's user and settings.
     pub fn configure(&self, mut builder: SessionStateBuilder, scope: &Scope) -> Result<SessionStateBuilder> {
         builder =
             skep_planner::install(skep_functions::install(builder)).with_distributed_user_codec(FormatsCodec);

@@ -32,7 +32,9 @@ impl MemorySettings {
     pub fn runtime(&self) -> Result<Arc<Runtime>> {
         let memory_limit = self.memory_limit.unwrap_or_else(available_memory);
         let runtime = Runtime::new(RuntimeConfig { memory_limit, spill_dir: self.spill_dir.clone() });
-        Ok(Arc::new(runtime.map_err(skep_engine::Error::from)?))
+        let runtime = Arc::new(runtime.map_err(skep_engine::Error::from)?);
+        crate::process::use_huge_pages_once_busy(&runtime);
+        Ok(runtime)
     }
 
     pub fn pass_to(&self, child: &mut std::process::Command) {
