@@ -160,12 +160,19 @@ impl FromStr for Location {
             ("file", "" | "localhost") => Self::root_of(LOCAL).join(path),
             ("file", _) => Err(invalid(text, "a file: URL has no host, so write file:/// before the path")),
             // The text is left out because it may hold a secret key.
-            _ if text.split_once('@').is_some_and(|(before, _)| before.matches(':').count() > 1) => {
+            _ if may_hold_credentials(text) => {
                 Err(invalid(&format!("{scheme}://..."), "credentials do not belong in a URL"))
             }
             _ => Self::root_of(&format!("{scheme}://{authority}")).join(path),
         }
     }
+}
+
+/// A password before the host, or a query such as `?signature=..`. A bare `?` is a wildcard.
+fn may_hold_credentials(url: &str) -> bool {
+    let has_password = url.split_once('@').is_some_and(|(before, _)| before.matches(':').count() > 1);
+    let mut queries = url.split('/').filter_map(|segment| segment.split_once('?'));
+    has_password || queries.any(|(_, query)| query.contains('='))
 }
 
 impl TryFrom<String> for Location {
@@ -219,7 +226,7 @@ mod tests {
 
     #[test]
     fn bad_paths_are_refused() {
-        for text in ["", " ", "file://host/a", "/a\0b", "s3a://key:secret@bucket/a"] {
+        for text in ["", " ", "file://host/a", "/a\0b", "s3a://key:secret@bucket/a", "s3a://b/a?sig=secret"] {
             let error = Location::parse_from(text, &at("file:/")).unwrap_err().to_string();
             assert!(error.contains("not a valid path") && !error.contains("secret"), "{error}");
         }
