@@ -73,3 +73,17 @@ def sql(server, database):
         session(f"CREATE DATABASE {database}")
         session(f"USE {database}")
         yield session
+
+
+@pytest.fixture
+def home(server, database):
+    """The directory of the test's database."""
+    return server.warehouse / f"{database}.db"
+
+
+@pytest.fixture
+def files(server, database):
+    """An empty directory that SQL may name."""
+    path = server.files / database
+    path.mkdir()
+    return path

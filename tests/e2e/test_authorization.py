@@ -96,12 +96,6 @@ def pay(alice, database):
     return f"{database}.pay"
 
 
-@pytest.fixture
-def home(server, database):
-    """The directory of alice's database."""
-    return server.warehouse / f"{database}.db"
-
-
 def test_an_ungranted_table_is_closed_to_every_statement(bob, pay, database):
     for statement in [
         "SELECT * FROM {}",

@@ -11,18 +11,6 @@ def server(standalone):
     return standalone
 
 
-@pytest.fixture
-def home(server, database):
-    return server.warehouse / f"{database}.db"
-
-
-@pytest.fixture
-def elsewhere(server, database):
-    directory = server.files / database
-    directory.mkdir()
-    return directory
-
-
 def details(sql, subject):
     return {label: value for label, value, _ in sql(f"DESCRIBE EXTENDED {subject}")}
 
@@ -42,21 +30,21 @@ def test_renames_move_managed_directories(sql, home):
     assert sql("SELECT * FROM u") == [(2, 2024, "d")]
 
 
-def test_a_location_in_use_makes_a_table_external(sql, server, elsewhere):
-    (elsewhere / "full").mkdir()
-    (elsewhere / "full/rows").write_text("1\n")
+def test_a_location_in_use_makes_a_table_external(sql, server, files):
+    (files / "full").mkdir()
+    (files / "full/rows").write_text("1\n")
     for name, location, kind in [
-        ("first", elsewhere / "empty", "MANAGED"),
-        ("second", elsewhere / "empty", "EXTERNAL"),
-        ("filled", elsewhere / "full", "EXTERNAL"),
+        ("first", files / "empty", "MANAGED"),
+        ("second", files / "empty", "EXTERNAL"),
+        ("filled", files / "full", "EXTERNAL"),
         ("rooted", server.files, "EXTERNAL"),
     ]:
         sql(f"CREATE TABLE {name} (n INT) LOCATION '{location}'")
         assert details(sql, name)["Type"] == kind
     for name in "rooted", "filled", "second", "first":
         sql(f"DROP TABLE {name} PURGE")
-    assert names(elsewhere) == ["full"]
-    assert (elsewhere / "full/rows").read_text() == "1\n"
+    assert names(files) == ["full"]
+    assert (files / "full/rows").read_text() == "1\n"
 
 
 def test_a_managed_table_never_adopts_files(sql):
@@ -77,14 +65,14 @@ def test_a_drop_spares_the_files_of_another_managed_table(sql, home):
     assert sql("SELECT * FROM a") == [(1,)]
 
 
-def test_a_dropped_database_takes_only_a_directory_that_it_made(sql, database, home, elsewhere):
-    (elsewhere / "notes").write_text("mine")
-    sql(f"CREATE DATABASE {database}_guest LOCATION '{elsewhere}'")
+def test_a_dropped_database_takes_only_a_directory_that_it_made(sql, database, home, files):
+    (files / "notes").write_text("mine")
+    sql(f"CREATE DATABASE {database}_guest LOCATION '{files}'")
     for name in database, f"{database}_guest":
         sql(f"CREATE TABLE {name}.t AS SELECT 1 AS n")
         sql(f"DROP DATABASE {name} CASCADE")
     assert not home.exists()
-    assert [path.name for path in elsewhere.iterdir()] == ["notes"]
+    assert [path.name for path in files.iterdir()] == ["notes"]
 
 
 def test_temporary_tables_end_with_their_session_or_coordinator(tmp_path):
@@ -144,10 +132,10 @@ def test_the_layouts_that_tools_parse(sql, database):
     assert sql.cursor.description[0][0] == "tab_name"
 
 
-def test_an_avro_schema_gives_the_columns(sql, elsewhere):
+def test_an_avro_schema_gives_the_columns(sql, files):
     schema = '{"type": "record", "name": "r", "fields": [{"name": "Id", "type": "long"}%s]}'
-    (elsewhere / "r.avsc").write_text(schema % "")
-    sql(f"CREATE TABLE t STORED AS AVRO TBLPROPERTIES ('avro.schema.url' = 'file://{elsewhere}/r.avsc')")
+    (files / "r.avsc").write_text(schema % "")
+    sql(f"CREATE TABLE t STORED AS AVRO TBLPROPERTIES ('avro.schema.url' = 'file://{files}/r.avsc')")
     sql("INSERT INTO t VALUES (7)")
     wider = schema % ', {"name": "s", "type": ["null", "string"], "default": null}'
     sql(f"ALTER TABLE t SET TBLPROPERTIES ('avro.schema.literal' = '{wider}')")

@@ -18,20 +18,6 @@ MANY = "(SELECT explode(sequence(1, 20000)) AS n)"
 ENDLESS = f"SELECT a.n * b.n, repeat('x', 100) FROM {MANY} a, {MANY} b"
 
 
-@pytest.fixture
-def home(server, database):
-    """The directory of the test's database."""
-    return server.warehouse / f"{database}.db"
-
-
-@pytest.fixture
-def files(server, database):
-    """An empty directory that SQL may name."""
-    path = server.files / database
-    path.mkdir()
-    return path
-
-
 def names(directory):
     """The files below a directory, which the server may be removing meanwhile."""
     paths = (Path(parent, name) for parent, _, files in os.walk(directory) for name in files)
