@@ -7,9 +7,11 @@
 
 mod ast;
 mod error;
+mod masking;
 mod parameter_rows;
 mod parser;
 pub mod query;
+mod scanner;
 mod script;
 mod tokens;
 mod types;
@@ -17,7 +19,9 @@ mod variables;
 
 pub use ast::*;
 pub use error::{Position, Result, SqlError};
+pub use masking::without_literals;
 pub use parser::{parse, parse_columns, parse_function, parse_query, parse_type, parse_with_quoted_names};
-pub use script::{ends_statement, split_statements, without_literals};
+pub use scanner::{Scanner, Stretch, StretchKind, is_in_word, stretches};
+pub use script::{each_statement, ends_statement, split_statements};
 pub use types::{HiveType, StructField};
 pub use variables::substitute;

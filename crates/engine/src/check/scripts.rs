@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use regex::{Captures, Regex};
 use skep_catalog::{CatalogError, Change, Database};
+use skep_sql::StretchKind;
 
 use super::{Checker, Finding, Verdict, regex};
 use crate::commands::ddl::TemporaryTables;
@@ -26,7 +27,7 @@ impl Undefined {
     pub(super) fn new() -> Result<Self> {
         let create = r"create\b.*?\b(?:table|view|function|macro|database|schema)(?:\s+if\s+not\s+exists)?";
         let definition =
-            regex(&format!(r"(?is)^(?:{create}|alter\b.*\brename\s+to)\s+(?:[\w`]+\.)?`?(\w+)"))?;
+            regex(&format!(r#"(?is)^(?:{create}|alter\b.*\brename\s+to)\s+(?:[\w`"]+\.)?[`"]?(\w+)"#))?;
         Ok(Self { definition, places: HashMap::new() })
     }
 }
@@ -207,7 +208,9 @@ impl Unset {
             value
         };
         let text = skep_sql::substitute(sql, lookup).ok().filter(|_| settings.substitutes_variables())?;
-        let bare = skep_sql::without_literals(&text);
+        let code = skep_sql::stretches(&text)
+            .filter(|stretch| matches!(stretch.kind, StretchKind::Code | StretchKind::QuotedName));
+        let bare: String = code.map(|stretch| stretch.text).collect();
         let unset = |name: String| Self { is_quoted: !bare.contains(&format!("${{{name}}}")), name };
         names.into_inner().into_iter().map(unset).min_by_key(|unset| (unset.is_quoted, !unset.is_hives_own()))
     }

@@ -6,6 +6,7 @@ use sqlparser::tokenizer::{Location, Token};
 use crate::ast::{Dml, Set, Statement};
 use crate::error::{Result, SqlError};
 use crate::query::time_zone_offset;
+use crate::scanner::split_word;
 use crate::script::skip_trivia;
 use crate::tokens::Reader;
 
@@ -72,8 +73,7 @@ pub(super) fn database(parser: &mut Parser) -> Result<String> {
 
 /// The leading word of `text` in lower case, and what follows the white space after it.
 fn first_word(text: &str) -> (String, &str) {
-    let (word, rest) =
-        text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
+    let (word, rest) = split_word(text);
     (word.to_lowercase(), rest.trim_start())
 }
 

@@ -7,17 +7,20 @@
 mod reader;
 mod strings;
 
+use std::borrow::Cow;
+
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 pub(crate) use self::reader::{Parsed, Reader, error_at, is_word};
 use crate::error::{Result, SqlError};
 use crate::query::HiveQl;
+use crate::scanner::{StretchKind, stretches};
 
 /// The protocols count parameters in 16 bits.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
-    let scanned = Tokenizer::new(&HiveQl::for_tokens(0), text)
+    let scanned = Tokenizer::new(&HiveQl::for_tokens(0), &without_line_comments(text))
         .with_unescape(false)
         .tokenize_with_location()
         .map_err(|error| {
@@ -73,6 +76,20 @@ pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     }
     push_end(&mut tokens);
     Ok(tokens)
+}
+
+/// sqlparser lets a `--` comment run past a carriage return. A space for each character keeps the positions.
+fn without_line_comments(text: &str) -> Cow<'_, str> {
+    if !text.contains('\r') {
+        return text.into();
+    }
+    let blanked = stretches(text).map(|stretch| match stretch.kind {
+        StretchKind::Comment if stretch.text.starts_with("--") => {
+            Cow::Owned(" ".repeat(stretch.text.chars().count()))
+        }
+        _ => Cow::Borrowed(stretch.text),
+    });
+    Cow::Owned(blanked.collect())
 }
 
 /// Ends `tokens` with an `EOF` just after the last of them, so that errors there have a position.
