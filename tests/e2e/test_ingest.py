@@ -154,6 +154,7 @@ def test_malformed_requests(server, sql, database):
 
 
 def test_pandas(connection, database):
+    rows(connection, "SET spark.sql.ansi.doubleQuotedIdentifiers=true")
     frame = pd.DataFrame(
         {
             "id": [1, 2],

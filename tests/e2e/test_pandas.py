@@ -81,8 +81,9 @@ def test_without_the_setting_a_query_works_and_a_table_is_refused_with_advice(
     with flight.connect(standalone) as plain:
         query = f'SELECT site IS DISTINCT FROM "蜂" AS other FROM {database}.harvests ORDER BY id'
         assert pd.read_sql(query, plain)["other"].tolist() == [False, True]
-        with pytest.raises(pd.errors.DatabaseError, match="SET spark.sql.ansi.doubleQuotedIdentifiers=true"):
-            pd.read_sql_table("harvests", plain, schema=database, columns=["id"])
+        for columns in [None, ["id"]]:
+            with pytest.raises(pd.errors.DatabaseError, match="SET spark.sql.ansi.doubleQuotedIdentifiers"):
+                pd.read_sql_table("harvests", plain, schema=database, columns=columns)
 
 
 def test_a_frame_replaces_a_table_and_is_appended(connection):

@@ -10,7 +10,6 @@ mod ingest;
 mod login;
 mod metadata;
 mod prepared;
-mod quoted_names;
 mod received;
 mod server_info;
 mod service;

@@ -16,10 +16,10 @@ use skep_functions::types;
 use skep_sql::HiveType;
 use uuid::Uuid;
 
+use super::encode;
 use super::login::Caller;
 use super::received::{self, Messages};
 use super::statements::{self, Requests};
-use super::{encode, quoted_names};
 
 const MAX_STATEMENTS: usize = 10_000;
 /// For the text and parameters of all of a session's statements.
@@ -44,7 +44,6 @@ pub(super) struct Parameters {
 }
 
 pub(super) async fn prepare(caller: &Caller, sql: String) -> Result<ActionCreatePreparedStatementResult> {
-    let sql = quoted_names::in_hiveql(sql);
     let description = caller.session().describe(&sql).await?;
     // JDBC needs a type to bind a value to, and a string converts to whatever the statement needs.
     let parameters = description.parameters.iter().zip(1..).map(|(data_type, position)| {

@@ -24,7 +24,7 @@ use uuid::Uuid;
 
 use super::login::Caller;
 use super::wire::Report;
-use super::{Server, encode, quoted_names};
+use super::{Server, encode};
 
 const ROWS_PER_FETCH: usize = 16_384;
 /// A result that nobody polls or fetches for this long is dropped, with the work behind it.
@@ -35,7 +35,7 @@ const LONG_POLL: Duration = Duration::from_millis(400);
 pub(super) type Requests = Box<dyn Iterator<Item = Result<Request>> + Send>;
 
 pub(super) fn single(sql: String) -> Requests {
-    only(Request::new(quoted_names::in_hiveql(sql)))
+    only(Request::new(sql))
 }
 
 fn only(request: Request) -> Requests {
