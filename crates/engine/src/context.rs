@@ -32,11 +32,19 @@ pub(crate) struct Context {
     planner: OnceLock<Planner>,
     /// With what ends them when the statement does.
     java_calls: OnceLock<(Arc<JavaCalls>, DropGuard)>,
-    slot: Mutex<Option<Slot>>,
-    pass: Mutex<Option<Pass>>,
+    turn: Mutex<Option<Turn>>,
     tries: Mutex<Tries>,
     pub(crate) checkpoints: tokio::sync::Mutex<Checkpoints>,
     pub(crate) access: StatementAccess,
+}
+
+/// A statement's leave to run, until it is dropped.
+enum Turn {
+    Slot(Slot),
+    /// For a query of system tables, which need not queue.
+    Watching {
+        _pass: Pass,
+    },
 }
 
 impl Context {
@@ -45,8 +53,8 @@ impl Context {
         settings: Arc<Settings>,
         operation: Option<Arc<Operation>>,
     ) -> Self {
-        let (planner, java_calls, slot, pass, tries, checkpoints, access) = Default::default();
-        Self { session, settings, operation, planner, java_calls, slot, pass, tries, checkpoints, access }
+        let (planner, java_calls, turn, tries, checkpoints, access) = Default::default();
+        Self { session, settings, operation, planner, java_calls, turn, tries, checkpoints, access }
     }
 
     /// The same user and settings, with no hold on the statement's slot or files.
@@ -97,9 +105,13 @@ impl Context {
 
     /// Adds to the statement's record, if the work is a statement.
     pub(crate) fn record(&self, add: impl FnOnce(&Arc<Record>)) {
-        if let Some(record) = self.operation.as_ref().and_then(|operation| operation.record.as_ref()) {
+        if let Some(record) = self.own_record() {
             add(record);
         }
+    }
+
+    fn own_record(&self) -> Option<&Arc<Record>> {
+        self.operation.as_ref()?.record.as_ref()
     }
 
     /// Call before the first step that cannot be undone. It fails if the statement was cancelled, and
@@ -139,8 +151,7 @@ impl Context {
         let mut prepared = self.planner()?.prepare(plan).await?;
         if !prepared.work.writes && system::is_all_that_is_read(plan)? {
             self.record(|record| record.mark_as_watching());
-            if let Some(pass) = self.engine().admission().watchers.enter(self.user()) {
-                *self.pass.lock() = Some(pass);
+            if self.may_watch() {
                 return Ok(prepared);
             }
         }
@@ -152,22 +163,31 @@ impl Context {
         Ok(prepared)
     }
 
+    /// Takes a pass, unless an earlier plan of the statement has given it a turn.
+    fn may_watch(&self) -> bool {
+        let mut turn = self.turn.lock();
+        if turn.is_none() {
+            *turn =
+                self.engine().admission().watchers.enter(self.user()).map(|_pass| Turn::Watching { _pass });
+        }
+        turn.is_some()
+    }
+
     /// Returns whether it had to wait.
     async fn take_slot(&self, prepared: &Prepared) -> Result<bool> {
-        if self.slot.lock().as_ref().is_some_and(|slot| slot.covers(prepared.work)) {
+        if matches!(&*self.turn.lock(), Some(Turn::Slot(slot)) if slot.covers(prepared.work)) {
             return Ok(false);
         }
         self.release_slot();
         let slot = self.engine().admission().admit(self, prepared.work).await?;
         let waited = slot.waited;
-        *self.slot.lock() = Some(slot);
+        *self.turn.lock() = Some(Turn::Slot(slot));
         Ok(waited)
     }
 
     /// Lets the next statement in.
     pub(crate) fn release_slot(&self) {
-        self.slot.lock().take();
-        self.pass.lock().take();
+        self.turn.lock().take();
     }
 
     /// Waits for executors, if the plan needs them and they start on demand.
@@ -193,7 +213,7 @@ impl Context {
 
     fn placement(&self, prepared: &Prepared, crew: Option<Crew>) -> Result<Placement> {
         let placement = self.planner()?.place(crew, self.tries().frugal)?;
-        placement.recorded(self.operation.as_ref().and_then(|operation| operation.record.clone()), prepared)
+        placement.recorded(self.own_record().cloned(), prepared)
     }
 
     /// Starts a plan, on the executors if it gains from them. Dropping the stream stops it.
