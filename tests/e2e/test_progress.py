@@ -57,7 +57,7 @@ def test_beeline_draws_the_stages_and_prints_the_log(server, version, gate, data
         shell.kill()
     shown = screen.read_text()
     assert (shell.returncode, rows.count(",400")) == (0, 100), shown
-    assert re.search(r"Statement [0-9a-f-]{36} has started", shown), shown
+    assert re.search(r"Statement [0-9a-f-]{36} was submitted", shown), shown
     assert re.search(r"STAGE +PLACE +STATUS +TASKS +ROWS OUT +READ +CPU +SPILL +TRY", shown), shown
     place, tasks = ("server", 1) if version == "2.3" else ("executors", 2)
     assert re.search(rf"1 +{place} +RUNNING +{tasks} ", shown), shown
@@ -75,7 +75,7 @@ def test_a_client_that_draws_no_table_finds_progress_in_the_log(server, gate, da
         return "\n".join(lines)
 
     wait_until(lambda: re.search(r"s, 0%: Running", log()), "a line of progress")
-    assert lines[0] == f"Statement {uuid.UUID(bytes=operation.operationId.guid)} has started"
+    assert lines[0] == f"Statement {uuid.UUID(bytes=operation.operationId.guid)} was submitted"
     gate.release()
     assert session.wait(operation).progressUpdateResponse is None
     assert log().count("Finished") == log().count("Finished") == 1

@@ -19,7 +19,8 @@ WEB_SESSIONS = 'skep_sessions{protocol="web"}'
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("web"), "--advertise-host=skep.example") as server:
+    home = tmp_path_factory.mktemp("web")
+    with Server(home, "--advertise-host=skep.example", f"--audit-log={home}/data/state/audit.log") as server:
         yield server
 
 
@@ -83,11 +84,36 @@ def test_monitoring_takes_any_host_name(server):
 
 def test_a_session_is_only_its_users(server):
     session = open_session(server, **named("alice"))
-    for path in ("/api/run", "/api/stop", "/api/cancel", "/api/close"):
-        assert (
-            call(server, path, {**session, "sql": "SELECT 1", "statement": "1"}, **named("bob")).status == 410
-        )
+    for path in ("/api/run", "/api/read", "/api/stop", "/api/cancel", "/api/close"):
+        body = {**session, "sql": "SELECT 1", "statement": "1", "view": {"name": "now"}}
+        assert call(server, path, body, **named("bob")).status == 410
     assert run(server, session, "SELECT current_user()", **named("alice"))[1]["result"]["rows"] == [["alice"]]
+
+
+def test_refreshes_are_neither_audited_nor_counted(server, database):
+    session = open_session(server)
+
+    def read(name, **parameters):
+        reply = call(server, "/api/read", {**session, "view": {"name": name, **parameters}})
+        assert reply.status == 200, reply.text
+        return reply.json()["rows"]
+
+    def traces():
+        counts = {
+            k: v for k, v in server.metrics().items() if k.startswith(("skep_statement", "skep_result"))
+        }
+        return server.audit(), counts, server.log()
+
+    run(server, session, f"SELECT 1 AS {database} FROM skep_system.sessions")
+    assert database in server.audit()[-1]["statement"]
+    run(server, session, f"SELECT 2 AS {database}")
+    before = traces()
+    assert read("counts", text=f"2 as {database}", session="") == [["finished", "1"]]
+    assert read("statement", id="' OR true --") == []
+    (own,) = [row for row in read("sessions") if session["session"].startswith(row[0])]
+    assert own[7] == "2"
+    assert traces() == before
+    assert call(server, "/api/read", {**session, "view": {"name": "SELECT 1"}}).status == 422
 
 
 def test_malformed_calls(server):
@@ -149,7 +175,7 @@ def test_a_ticket_earns_a_token_that_cannot_be_altered_or_renewed(kdc, kinit, tm
     kinit("alice")
     with Server(tmp_path, *kdc.flags(), "--http-principal=HTTP/localhost", env=kdc.env) as server:
         assert call(server, "/api/login", {}).headers["WWW-Authenticate"] == "Negotiate"
-        for path in ("/api/open", "/api/run", "/api/stop", "/api/cancel", "/api/close"):
+        for path in ("/api/open", "/api/run", "/api/read", "/api/stop", "/api/cancel", "/api/close"):
             with audited(server, "no credentials", protocol="web"):
                 assert call(server, path, {}).status == 401
 

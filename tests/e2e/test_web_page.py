@@ -124,6 +124,16 @@ def test_another_clients_statements_are_listed_and_cancelled_by_keyboard(page, s
     expect(page.get_by_text("No statement matches")).to_be_visible()
 
 
+def test_the_box_tells_that_its_statement_is_queued(page, server):
+    with server.session() as other, Gate((server.files / "numbers").iterdir()) as gate:
+        other.cursor.execute("SELECT sum(n + 2) FROM numbers", async_=True)
+        gate.wait()
+        run(page, SLOW)
+        expect(page.get_by_role("status")).to_have_text(["queued"])
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.get_by_role("status")).to_have_text(["cancelled"])
+
+
 def test_a_plan_is_drawn_as_stages(page, server):
     with server.session() as sql:
         sql("SELECT n % 7 AS staged, count(*) FROM numbers GROUP BY 1")

@@ -14,7 +14,7 @@ use skep_catalog::Securable;
 
 use super::Need;
 use crate::context::Context;
-use crate::{Error, ErrorClass, Protocol, Result, Session};
+use crate::{Error, ErrorClass, Protocol, Result, Session, system};
 
 /// Statements, and the names that refused clients claim, are cut to this many bytes.
 const MAX_TEXT: usize = 4096;
@@ -167,6 +167,12 @@ impl Context {
             Securable::Uri(url) => ("uri", url.clone()),
         };
         self.access.objects.lock().insert(Object { kind, name, privilege: need.to_string() });
+    }
+
+    pub(crate) fn has_gone_past_system_tables(&self) -> bool {
+        let is_system =
+            |name: &str| name.split_once('.').is_some_and(|(database, _)| database == system::RESERVED);
+        self.access.objects.lock().iter().any(|object| !is_system(&object.name))
     }
 
     /// Writes the line for the work that this context did.

@@ -90,6 +90,10 @@ impl Progress {
         }
     }
 
+    pub fn is_queued(&self) -> bool {
+        self.phase == Phase::Queued
+    }
+
     pub fn spilled_bytes(&self) -> u64 {
         self.stages.iter().map(|stage| stage.spilled_bytes).sum()
     }

@@ -19,8 +19,11 @@ use crate::{Error, Request, Result, metrics};
 /// Runs one statement to its end, whatever that end is, and records it.
 pub(crate) async fn run(context: Context, operation: Arc<Operation>, request: Request) {
     let started = Instant::now();
-    let running = metrics::RunningStatement::start();
+    let running = (!request.is_refresh).then(metrics::RunningStatement::start);
     let activity = context.engine().activity();
+    if request.is_refresh {
+        context.record(|record| record.mark_as_watching());
+    }
     context.record(|record| activity.begin(record));
     let work = AssertUnwindSafe(persist(&context, &operation, &request)).catch_unwind();
     let timeout = request.timeout.or(context.settings().query_timeout());
@@ -36,17 +39,22 @@ pub(crate) async fn run(context: Context, operation: Arc<Operation>, request: Re
     drop(timer);
     context.release_slot();
     let error = result.err().map(Arc::new);
-    context.audit("statement", &request.sql, error.as_deref());
+    // A session's own functions can make any text reach further.
+    if !request.is_refresh || context.has_gone_past_system_tables() {
+        context.audit("statement", &request.sql, error.as_deref());
+    }
     context.record(|record| activity.end(record, error.as_deref()));
-    context.session().note_end_of_statement();
-    running.finish(error.as_deref(), started.elapsed());
-    tracing::info!(
-        operation = %operation.id,
-        user = %context.user(),
-        outcome = error.as_ref().map_or("OK", |error| error.class().name),
-        elapsed = ?started.elapsed(),
-        "statement ended",
-    );
+    if let Some(running) = running {
+        context.session().note_end_of_statement();
+        running.finish(error.as_deref(), started.elapsed());
+        tracing::info!(
+            operation = %operation.id,
+            user = %context.user(),
+            outcome = error.as_ref().map_or("OK", |error| error.class().name),
+            elapsed = ?started.elapsed(),
+            "statement ended",
+        );
+    }
     operation.update(|p| match error {
         _ if p.state.error().is_some() => {}
         Some(error) => (p.state, p.rows) = (State::Failed(error), Rows::default()),
@@ -79,7 +87,7 @@ async fn produce(context: &Context, operation: &Operation, request: &Request) ->
     let limit = usize::try_from(context.settings().count(&SPOOL_BYTES)).unwrap_or(usize::MAX);
     let extent = if limit > 0 && context.tries().distributed { Extent::Whole(limit) } else { Extent::Start };
     let spooled = Spooled::fill(&mut rows, context.engine().spools(), extent).await?;
-    count_rows(context, spooled.rows());
+    count_rows(context, request, spooled.rows());
     let streams = !spooled.is_whole;
     if let (true, Extent::Whole(_), Some(overflow)) = (streams, extent, &spooled.overflow) {
         context.log(format!(
@@ -95,13 +103,14 @@ async fn produce(context: &Context, operation: &Operation, request: &Request) ->
             }
         }
     });
-    if streams { deliver(context, operation, rows).await } else { Ok(()) }
+    if streams { deliver(context, operation, request, rows).await } else { Ok(()) }
 }
 
 /// Puts rows in the buffer as fast as the client takes them out.
 async fn deliver(
     context: &Context,
     operation: &Operation,
+    request: &Request,
     mut rows: SendableRecordBatchStream,
 ) -> Result<()> {
     // From here the client sets the pace, and a slow one must not keep others queued.
@@ -110,13 +119,15 @@ async fn deliver(
     loop {
         operation.until(|p| (!p.rows.buffer.is_full(space.room())).then_some(())).await;
         let Some(batch) = rows.try_next().await? else { return Ok(()) };
-        count_rows(context, batch.num_rows());
+        count_rows(context, request, batch.num_rows());
         operation.update(|p| p.rows.push(batch, space.room()));
     }
 }
 
-fn count_rows(context: &Context, rows: usize) {
-    metrics::count_result_rows(rows);
+fn count_rows(context: &Context, request: &Request, rows: usize) {
+    if !request.is_refresh {
+        metrics::count_result_rows(rows);
+    }
     context.record(|record| record.add_rows(rows as u64));
 }
 

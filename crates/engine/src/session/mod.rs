@@ -92,6 +92,9 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// See [`Request::ingest`] and [`Request::load`].
     pub upload: Option<Arc<crate::Upload>>,
+    /// A query of system tables that the server itself wrote, to keep a display up to date. It is not counted as a
+    /// statement, nor audited. A client must never choose its text.
+    pub is_refresh: bool,
 }
 
 impl Request {
@@ -213,7 +216,7 @@ impl Session {
             Arc::make_mut(&mut settings).set(key, value)?;
         }
         let operation = self.open_operation(Some(&request.sql))?;
-        self.usage.lock().statements += 1;
+        self.usage.lock().statements += u64::from(!request.is_refresh);
         let context = Context::new(Arc::clone(self), settings, Some(Arc::clone(&operation)));
         self.engine.spawn(operation::run(context, Arc::clone(&operation), request));
         Ok(operation)

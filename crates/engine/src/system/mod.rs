@@ -21,7 +21,7 @@ use crate::context::Context;
 
 const SYSTEM: &str = "system";
 /// The same tables, under a name that no real table can hide.
-const RESERVED: &str = "skep_system";
+pub(crate) const RESERVED: &str = "skep_system";
 const INFORMATION_SCHEMA: &str = "information_schema";
 
 #[derive(Clone, Copy, Debug)]

@@ -37,7 +37,7 @@ impl Reporter {
         }
         let progress = operation.progress();
         if self.next_line.is_none() && progress.elapsed >= SLOW {
-            self.lines.push(format!("Statement {} has started", operation.id()));
+            self.lines.push(format!("Statement {} was submitted", operation.id()));
             self.next_line = Some(FIRST_LINE_AFTER);
         }
         self.lines.extend(news);

@@ -2,7 +2,7 @@
 //!
 //! The page reads everything that it shows from the `system` tables, by SQL and as the user, so nothing here
 //! decides who sees what. `guard` keeps other sites out, `login` finds who calls, `sessions` holds what pages
-//! have open, and `script` runs SQL and sends back its `rows`.
+//! have open, `views` has the queries behind the page, and `script` runs the user's SQL. Both send back `rows`.
 
 mod assets;
 mod error;
@@ -11,6 +11,7 @@ mod login;
 mod rows;
 mod script;
 mod sessions;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,6 +49,7 @@ pub fn routes(engine: Arc<Engine>, authenticator: Arc<Authenticator>, config: Co
         .route("/api/login", post(login::log_in))
         .route("/api/open", post(sessions::open))
         .route("/api/close", post(sessions::close))
+        .route("/api/read", post(views::read))
         .route("/api/run", post(script::run))
         .route("/api/stop", post(sessions::stop))
         .route("/api/cancel", post(script::cancel))

@@ -9,7 +9,6 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::IntoResponse;
-use datafusion::common::ScalarValue;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use skep_engine::{Error, Operation, Request, Result, Session};
@@ -29,9 +28,6 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) struct Script {
     session: Uuid,
     sql: String,
-    /// Strings for the `?` of each statement.
-    #[serde(default)]
-    parameters: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -45,6 +41,7 @@ enum Event {
     },
     /// With the lines that are new in its log.
     Progress {
+        is_queued: bool,
         fraction: Option<f64>,
         log: Vec<String>,
     },
@@ -65,17 +62,13 @@ pub(super) async fn run(
     Caller(caller): Caller,
     Json(script): Json<Script>,
 ) -> Result<impl IntoResponse, CallError> {
-    // A drain waits for sessions to fall quiet, which a page that refreshes itself never would.
-    if server.engine.is_draining() {
-        return Err(Error::Draining.into());
-    }
-    let (session, stop) = server.session(script.session, &caller.login)?;
+    let (session, stop) = server.session_for_work(script.session, &caller.login)?;
     let (events, mut received) = mpsc::channel(1);
     tokio::spawn(async move {
         let run = Run { session, stop, events };
         tokio::select! {
             () = run.events.closed() => {}
-            () = run.script(&script) => {}
+            () = run.script(&script.sql) => {}
         }
     });
     let events = futures::stream::poll_fn(move |cx| received.poll_recv(cx));
@@ -90,7 +83,7 @@ struct Run {
     events: mpsc::Sender<Event>,
 }
 
-struct CloseOnDrop(Arc<Operation>);
+pub(super) struct CloseOnDrop(pub(super) Arc<Operation>);
 
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
@@ -99,16 +92,14 @@ impl Drop for CloseOnDrop {
 }
 
 impl Run {
-    async fn script(&self, script: &Script) {
-        if let Err(error) = self.statements(script).await {
+    async fn script(&self, sql: &str) {
+        if let Err(error) = self.statements(sql).await {
             let (class, message) = (error.class(), error.to_string());
             self.send(Event::Failed { class: class.name, sqlstate: class.sqlstate, message }).await;
         }
     }
 
-    async fn statements(&self, Script { sql, parameters, .. }: &Script) -> Result<()> {
-        let parameters: Vec<_> =
-            parameters.iter().map(|it| ScalarValue::Utf8View(Some(it.clone()))).collect();
+    async fn statements(&self, sql: &str) -> Result<()> {
         let (mut passed_bytes, mut end) = (0, 0);
         for statement in skep_sql::split_statements(sql) {
             if self.stop.is_cancelled() {
@@ -117,8 +108,7 @@ impl Run {
             let offset = statement.as_ptr().addr() - sql.as_ptr().addr();
             let start = end + sql[passed_bytes..offset].encode_utf16().count();
             (passed_bytes, end) = (offset + statement.len(), start + statement.encode_utf16().count());
-            let request = Request { parameters: parameters.clone(), ..Request::new(statement) };
-            let operation = CloseOnDrop(self.session.submit(request)?);
+            let operation = CloseOnDrop(self.session.submit(Request::new(statement))?);
             self.send(Event::Started { id: operation.0.id().to_string(), start, end }).await;
             let finished = self.follow(&operation.0).await?;
             drop(operation);
@@ -143,7 +133,9 @@ impl Run {
             let ended = tokio::time::timeout(PROGRESS_INTERVAL, &mut ending).await;
             let log = operation.log(sent);
             sent += log.len();
-            self.send(Event::Progress { fraction: operation.progress().fraction, log }).await;
+            let progress = operation.progress();
+            self.send(Event::Progress { is_queued: progress.is_queued(), fraction: progress.fraction, log })
+                .await;
             if let Ok(ended) = ended {
                 return ended;
             }

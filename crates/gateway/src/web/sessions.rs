@@ -82,6 +82,16 @@ impl Server {
         self.with_entry(id, caller, |entry| (Arc::clone(&entry.session), entry.stop.clone()))
     }
 
+    /// The same, for a new statement. A drain waits for sessions to fall quiet, which a page that refreshes itself
+    /// never would.
+    pub(super) fn session_for_work(
+        &self,
+        id: Uuid,
+        caller: &Login,
+    ) -> Result<(Arc<Session>, CancellationToken)> {
+        if self.engine.is_draining() { Err(Error::Draining) } else { self.session(id, caller) }
+    }
+
     fn with_entry<T>(&self, id: Uuid, caller: &Login, action: impl FnOnce(&mut Entry) -> T) -> Result<T> {
         let session = self.engine.session(SessionId(id), caller)?;
         let mut entries = self.sessions.0.lock();

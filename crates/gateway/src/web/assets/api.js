@@ -77,8 +77,8 @@ class Session {
   }
 
   /** The events of a script, as they happen. */
-  async *run(sql, parameters = []) {
-    yield* events(await this.call("run", { sql, parameters }));
+  async *run(sql) {
+    yield* events(await this.call("run", { sql }));
   }
 
   close() {
@@ -103,16 +103,12 @@ const retried = (attempt) =>
 
 export const cancel = (statement) => retried(() => viewer.call("cancel", { statement }));
 
-/** The rows of a query, as objects. */
-export const read = (sql, ...parameters) =>
-  retried(async () => {
-    let rows;
-    for await (const { event, message, result } of viewer.run(sql, parameters)) {
-      if (event === "failed") throw new Error(message);
-      if (event === "finished") rows = result.rows.map((row) => toObject(result.columns, row));
-    }
-    return rows;
-  });
+/** The rows of one of the server's views, as objects. */
+export async function read(name, parameters = {}) {
+  const response = await retried(() => viewer.call("read", { view: { name, ...parameters } }));
+  const { columns, rows } = await response.json();
+  return rows.map((row) => toObject(columns, row));
+}
 
 function toObject(columns, row) {
   const value = (column, text) => (column.numeric && text !== null ? Number(text) : text);

@@ -60,8 +60,9 @@ class Report {
     if (reports.childElementCount > MOST_REPORTS) reports.firstChild.remove();
   }
 
-  advance({ fraction, log }) {
-    patch(this.#status, badge("running"), progress({ state: "running", progress: fraction }));
+  advance({ is_queued, fraction, log }) {
+    const state = is_queued ? "queued" : "running";
+    patch(this.#status, badge(state), progress({ state, progress: fraction }));
     this.#clock.textContent = duration(Math.round(performance.now() - this.#began));
     this.#log.append(log.map((line) => `${line}\n`).join(""));
     this.#log.hidden &&= log.length === 0;

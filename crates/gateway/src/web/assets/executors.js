@@ -20,29 +20,15 @@ const COLUMNS = [
   { title: "Statements", class: "number", cell: (row) => count(row.statements) },
 ];
 
-/** The most of each count in each of `POINTS` slices of time. */
-const readSamples = (from, to) =>
-  read(
-    `SELECT min(unix_millis(sampled)) AS time, max(executors) AS executors, max(running) AS running,
-       max(queued) AS queued
-     FROM skep_system.scaling WHERE unix_millis(sampled) >= ${from}
-     GROUP BY unix_millis(sampled) DIV ${(to - from) / POINTS} ORDER BY 1`,
-  );
-
 export function executorsView({ query }) {
   const minutes = [...RANGES.keys()].find((range) => String(range) === query.get("minutes")) ?? 15;
   const range = ([length, label]) => [label, `#/executors?minutes=${length}`, length === minutes];
   const [list, charts] = [h("div"), h("div")];
   async function refresh() {
-    const executors = await read(
-      `SELECT name, address, state, unix_millis(joined) AS joined, cores, statements
-       FROM skep_system.executors ORDER BY name`,
-    );
-    const [{ now }] = await read(
-      "SELECT unix_millis(current_timestamp()) AS now FROM skep_system.sessions LIMIT 1",
-    );
+    const executors = await read("executors");
+    const [{ now }] = await read("now");
     const from = now - minutes * 60_000;
-    const samples = await readSamples(from, now);
+    const samples = await read("samples", { from, step: (now - from) / POINTS });
     const frame = { from, to: now, width: charts.clientWidth };
     const none = empty(
       "No executors",

@@ -1,18 +1,9 @@
 // A statement's plan: a diagram of its stages, and the operators of each.
 
-import { read } from "./api.js";
 import { h, svg } from "./dom.js";
 import { bytes, count, duration, plural, roughly } from "./format.js";
 
 const BOX = { width: 184, height: 88, across: 76, down: 16, margin: 4 };
-
-export const readOperators = (statement) =>
-  read(
-    `SELECT stage, tasks, operator_id AS id, parent_id, name, substr(detail, 1, 2000) AS detail, output_rows,
-       compute_ms, spilled_bytes, count(*) OVER () AS total
-     FROM skep_system.operators WHERE statement_id = ? ORDER BY operator_id`,
-    statement,
-  );
 
 function sum(rows, name) {
   const known = rows.filter((row) => row[name] !== null);

@@ -19,11 +19,7 @@ const COLUMNS = [
 export function sessionsView() {
   const list = h("div");
   async function refresh() {
-    const rows = await read(
-      `SELECT id, user_name, protocol, client, current_database, unix_millis(opened) AS opened, idle_ms, statements,
-         count(*) OVER () AS total
-       FROM skep_system.sessions s ORDER BY s.opened DESC, id`,
-    );
+    const rows = await read("sessions");
     const total = rows[0]?.total ?? 0;
     const shown = total > rows.length ? ` These are the newest ${count(rows.length)}.` : "";
     const note = `${plural(total, "open session")}, counting this page's.${shown}`;

@@ -3,7 +3,7 @@
 import { read } from "./api.js";
 import { badge, empty, facts, h, patch, progress } from "./dom.js";
 import { bytes, count, duration, moment } from "./format.js";
-import { plan, readOperators } from "./plan.js";
+import { plan } from "./plan.js";
 import { cancelButton, isActive } from "./statements.js";
 
 function summary(row) {
@@ -48,19 +48,14 @@ export function statementView({ id }) {
   let misses = 0;
   async function refresh() {
     if (hasEnded) return false;
-    const [row] = await read(
-      `SELECT id, session_id, user_name, state, statement, pool, unix_millis(submitted) AS submitted, queued_ms,
-         elapsed_ms, progress, result_rows, spilled_bytes, attempts, error
-       FROM skep_system.statements WHERE id = ?`,
-      id,
-    );
+    const [row] = await read("statement", { id });
     if (!row) {
       const why = "It has left the history, read only system tables, or is another user's or coordinator's. ";
       patch(element, empty("No such statement", why, back));
       // A statement is listed only once it is half a second old.
       return ++misses < 3;
     }
-    const operators = await readOperators(id);
+    const operators = await read("operators", { id });
     patch(element, summary(row), h("h2", {}, "Plan"), operators.length > 0 ? plan(operators) : noPlan(row));
     hasEnded = !isActive(row);
     return !hasEnded;

@@ -7,7 +7,6 @@ import { bytes, count, duration, moment } from "./format.js";
 const STATES = ["running", "queued", "finished", "failed", "cancelled"];
 const PAGE_ROWS = 100;
 const TYPING_PAUSE_MS = 250;
-const MATCHES = `instr(lower(concat(user_name, ' ', statement)), lower(?)) > 0 AND ? IN ('', session_id)`;
 
 export const isActive = ({ state }) => state === "running" || state === "queued";
 
@@ -114,21 +113,8 @@ function pager(all) {
 async function refresh() {
   const asked = JSON.stringify(filter);
   const { state, text, session, page } = filter;
-  const counts = await read(
-    `SELECT state, count(*) AS n FROM skep_system.statements WHERE ${MATCHES} GROUP BY state`,
-    text,
-    session,
-  );
-  const rows = await read(
-    `SELECT id, state, user_name, substr(statement, 1, 500) AS statement, unix_millis(submitted) AS submitted,
-       elapsed_ms, progress, result_rows, spilled_bytes, substr(error, 1, 300) AS error
-     FROM skep_system.statements s WHERE ${MATCHES} AND ? IN ('', state)
-     ORDER BY state = 'running' DESC, state = 'queued' DESC, s.submitted DESC, id
-     LIMIT ${PAGE_ROWS} OFFSET ${page * PAGE_ROWS}`,
-    text,
-    session,
-    state,
-  );
+  const counts = await read("counts", { text, session });
+  const rows = await read("statements", { text, session, state, limit: PAGE_ROWS, offset: page * PAGE_ROWS });
   if (asked !== JSON.stringify(filter)) return false;
   const everySession = h("a", { href: address({ session: "" }) }, "Show every session");
   patch(tabs, stateTabs(counts));
