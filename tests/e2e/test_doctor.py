@@ -146,6 +146,13 @@ def test_settings_that_a_server_would_refuse(kdc):
     )
 
 
+def test_an_audit_log_that_a_server_could_not_open(tmp_path):
+    for log in [tmp_path / "missing/audit.log", tmp_path]:
+        assert_fails(doctor(f"--audit-log={log}"), "folders", str(log), "--audit-log")
+    assert doctor(f"--audit-log={tmp_path}/audit.log")["folders"].startswith("ok")
+    assert not any(tmp_path.iterdir())
+
+
 def test_zookeeper_is_tried_without_a_trace(zookeeper, browser, database, tmp_path):
     flags = [f"--zookeeper={zookeeper.address}", f"--zookeeper-namespace={database}/servers"]
     assert doctor(*flags)["ZooKeeper"].startswith("ok")

@@ -1,5 +1,8 @@
 //! The catalog, the warehouse, and the folders beside them.
 
+use std::fs::OpenOptions;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use skep_auth::UserName;
@@ -16,6 +19,7 @@ const FIX_PROXY: &str = "let the server's user act for others, with hadoop.proxy
     that service's core-site.xml, or give --impersonate=false";
 const FIX_STORE: &str = "check the URL, and HADOOP_CONF_DIR for HDFS or the AWS_* variables for S3";
 const FIX_RIGHTS: &str = "let the server's user write there, or name another directory";
+const FIX_AUDIT_LOG: &str = "create its folder and let the server's user write there, or correct --audit-log";
 const UNTRIED: &str = "; give --act-for USER to try impersonation";
 
 pub(super) async fn examine(examination: &mut Examination) -> Result<()> {
@@ -108,11 +112,15 @@ impl Patient {
         Ok(Outcome::Passed(found))
     }
 
-    /// The data folder, the spill folder and each allowed root.
+    /// The data folder, the spill folder, the audit log and each allowed root.
     async fn folders(self: Arc<Self>) -> Result<Outcome, Problem> {
         let (server, clients) = (&self.server, StoreClients::new(self.identity()?));
         let own_files = |location: &Location| clients.stores(location)?.own_file_system(location);
-        for folder in [server.warehouse.state_path(), server.memory.spill_dir()] {
+        let mut folders = vec![server.warehouse.state_path(), server.memory.spill_dir()];
+        for log in server.access.files() {
+            folders.extend(folder_to_create_in(log)?);
+        }
+        for folder in folders {
             let folder = Location::local(folder).map_err(problem)?;
             try_writing(&*own_files(&folder).map_err(problem)?, &folder).await.map_err(problem)?;
         }
@@ -125,6 +133,18 @@ impl Patient {
             }
         }
         Ok(Outcome::Passed("the data and spill folders can be written, and allowed paths exist".to_owned()))
+    }
+}
+
+/// `None` if the audit log exists and takes more lines. A server creates the file, but not its folder.
+fn folder_to_create_in(log: &Path) -> Result<Option<PathBuf>, Problem> {
+    let Err(cause) = OpenOptions::new().append(true).open(log) else { return Ok(None) };
+    match std::path::absolute(log).as_deref().ok().and_then(Path::parent) {
+        Some(folder) if cause.kind() == ErrorKind::NotFound && folder.is_dir() => Ok(Some(folder.to_owned())),
+        _ => Err(Problem::new(
+            format!("the audit log {} cannot be opened: {cause}", log.display()),
+            FIX_AUDIT_LOG,
+        )),
     }
 }
 
