@@ -274,6 +274,26 @@ def test_java_functions_are_loaded_if_the_server_would_run_them(tmp_path):
     assert verdicts(check(file, *flags)[1]) == {1: RUNS, 2: RUNS, 3: RUNS, 4: FAILS}
 
 
+def test_a_script_may_put_names_in_double_quotes(tmp_path):
+    file = script(
+        tmp_path,
+        'CREATE TABLE "t" (n INT)',
+        "SET spark.sql.ansi.doubleQuotedIdentifiers=true",
+        'CREATE TABLE "u" ("n" INT)',
+        'SELECT "n" FROM "u"',
+        'SELECT "text" FROM u',
+        'SELECT * FROM "t"',
+    )
+    findings = check(file)[1]
+    assert verdicts(findings) == {1: FAILS, 2: RUNS, 3: RUNS, 4: RUNS, 5: FAILS, 6: UNKNOWN}
+    assert findings[6]["cause"] == "an earlier statement did not run"
+
+
+def test_a_script_whose_lines_end_in_carriage_returns(tmp_path):
+    (tmp_path / "mac.sql").write_bytes(b"-- first\rSELECT 1;\r# next\rSELECT nothing;\r")
+    assert verdicts(check(tmp_path)[1]) == {2: RUNS, 4: FAILS}
+
+
 def test_a_file_in_another_encoding_is_not_judged(tmp_path):
     (tmp_path / "gbk.sql").write_bytes("SELECT '销售'".encode("gbk"))
     status, findings = check(tmp_path)

@@ -286,5 +286,14 @@ def test_the_shell_takes_beelines_url(kdc, zookeeper, tmp_path):
             assert "alice7" in done.stdout, done.stderr
         address = f"jdbc:hive2://{zookeeper.address}/;{parameters};hive.server2.proxy.user=bob"
         assert "| bob " in skep("sql", "-u", address, "-e", WHO).stdout
+        direct = f"jdbc:hive2://localhost:{live.hive_port}/;principal={principal}@{REALM}"
+        assert "| alice " in skep("sql", "-u", direct, "-e", WHO).stdout
         # Without the URL, only the server says whose ticket it wants, and that is not a name of its host.
         assert f"--principal {principal}@{REALM}" in skep("token", "-u", url(live)).stderr
+
+
+def test_the_shell_is_told_that_flight_sql_is_closed(kdc, tmp_path):
+    # skep takes this for an address on the network, although only this machine can reach it.
+    with Server(tmp_path, "--host=::ffff:127.0.0.1", *kdc.flags(), env=kdc.env) as server:
+        done = skep("sql", "-u", f"jdbc:hive2://127.0.0.1:{server.hive_port}", "-e", WHO)
+        assert done.returncode == 3 and "keeps its Flight SQL port closed" in done.stderr

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import signal
 import subprocess
 
@@ -151,6 +152,52 @@ def test_a_script_as_beeline_takes_it(shell, tmp_path):
     assert done.stdout.splitlines() == ["it's a; echo $HOME", *["hello a; echo $HOME"] * 2, "true"]
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_any_line_break_ends_a_comment_or_a_command(shell, tmp_path, end):
+    lines = ["-- it's first", "SELECT 1 -- one", "+ 1;", "# next", "!sh echo three", "SELECT nothing;"]
+    (file := tmp_path / "job.sql").write_bytes(end.join(lines).encode())
+    for source in [["-e", end.join(lines)], ["-f", file]]:
+        done = skep(*shell, "--outputformat=csv2", "--showHeader=false", *source)
+        assert (done.returncode, done.stdout) == (1, "2\nthree\n"), done.stderr
+    assert f"In {file}, line 6:\n  SELECT nothing;\n" in done.stderr
+
+
+def test_a_script_of_many_comments_is_read_in_one_pass(tmp_path):
+    script = "# a comment; of beeline's kind, and it's long\n" * 200_000 + "SELECT 'end'"
+    assert "end" in skep("sql", f"--data-dir={tmp_path}", stdin=script).stdout
+
+
+def test_a_glob_or_two_dashes_in_a_value_open_no_comment(shell):
+    script = "SET a=/x/${b}/*; SET c=load--daily;\nSET d=/y/day=*/z; /* real */ SELECT '${c} ${d}'"
+    done = skep(*shell, "--outputformat=csv2", "--showHeader=false", "-e", script)
+    assert done.stdout == "load--daily /y/day=*/z\n", done.stderr
+
+
+def test_beelines_url_for_one_server(standalone):
+    address = f"jdbc:hive2://127.0.0.1:{standalone.hive_port}"
+    query = "SELECT concat_ws(' ', current_user(), current_database(), '${k}', '${hivevar:v}')"
+    done = skep("sql", "-u", f"{address}/default;user=ann?k=conf#v=variable", "-e", query)
+    assert "| ann default conf variable " in done.stdout, done.stderr
+    assert "| bob " in skep("sql", stdin=f"!connect {address} bob\nSELECT current_user();").stdout
+
+
+def test_no_text_commands_the_terminal(shell):
+    query = "SELECT 'a\x1b[2J\x9b2J\x7f' AS `b\x9b`"
+    for layout in ["table", "json"]:
+        done = skep(*shell, "-v", f"--outputformat={layout}", "-e", query)
+        assert not set("\x1b\x9b\x7f") & set(done.stdout + done.stderr)
+    assert json.loads(done.stdout) == {"resultset": [{"b\x9b": "a\x1b[2J\x9b2J\x7f"}]}
+
+
+def test_a_script_goes_on_when_nobody_reads_its_log(shell):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as log:
+        command = [binary(), *shell, "-e", "SELECT 1; SELECT 'last'"]
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=log, text=True)
+    assert (done.returncode, "last" in done.stdout) == (0, True)
+
+
 def test_verbose_shows_statements_but_no_secret(shell):
     done = skep(*shell, "-v", "-e", "SET my.password=hunter2; SELECT 'plain'; SELEC 'hunter2' AS password")
     assert "> SELECT 'plain'" in done.stderr and "PARSE_SYNTAX_ERROR" in done.stderr
@@ -230,7 +277,11 @@ def test_mistakes_are_named_and_have_their_exit_status(standalone, tmp_path):
     for arguments, status, text in [
         (["-u", f"grpc://127.0.0.1:{free_port()}"], 3, "Connection refused"),
         (["-u", f"grpc://127.0.0.1:{standalone.hive_port}"], 3, "Flight SQL port"),
-        (["-u", f"jdbc:hive2://127.0.0.1:{standalone.hive_port}/"], 3, "the URL must be"),
+        (["-u", "http://127.0.0.1"], 3, "the URL must be"),
+        (["-u", "jdbc:hive2://127.0.0.1:port/"], 3, "the URL must look like"),
+        (["-u", f"jdbc:hive2://127.0.0.1:{standalone.http_port}"], 3, "skep's HiveServer2 port"),
+        (["-u", f"jdbc:hive2://127.0.0.1:{standalone.hive_port}/;ssl=true"], 3, "cannot connect"),
+        (["-u", f"jdbc:hive2://127.0.0.1:{standalone.hive_port}/;initFile=a.sql"], 3, "-i"),
         (["-u", url(standalone, tls=True)], 3, "cannot connect"),
         (["-u", url(standalone) + "/nowhere"], 3, "database"),
         ([*server, f"--data-dir={tmp_path}"], 2, "cannot be used with"),

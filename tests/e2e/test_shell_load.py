@@ -62,6 +62,36 @@ def test_what_cannot_be_loaded_changes_nothing(shell, database, tmp_path):
     assert done.stdout == "7\n" and "holds no data files" in done.stderr
 
 
+def test_a_load_is_recognised_behind_a_variable_and_with_quoted_names(shell, database, tmp_path):
+    (tmp_path / "rows").write_text("7\n")
+    script = f"""CREATE TABLE {database} (n INT); SET spark.sql.ansi.doubleQuotedIdentifiers=true;
+        ${{verb}} DATA LOCAL INPATH '{tmp_path}/rows' INTO TABLE "{database}"; SELECT * FROM {database}"""
+    done = run(shell, script, "--hivevar=verb=LOAD")
+    assert done.stdout == "7\n", done.stderr
+
+
+def test_local_never_means_the_servers_disk(standalone, database, tmp_path):
+    (folder := standalone.files / database).mkdir()
+    (folder / "in").write_text("1\n")
+    write = f"INSERT OVERWRITE LOCAL DIRECTORY '{folder}/out' SELECT 1"
+    put = f"dfs -put {folder}/in {folder}/copy"
+    remote = ["sql", "-u", url(standalone)]
+    for statement in [
+        write,
+        put,
+        write.replace("LOCAL", "${where}"),
+        put.replace("-put", "-copyFromLocal"),
+        f"EXPLAIN ANALYZE LOAD DATA LOCAL INPATH '{folder}/in' INTO TABLE t",
+    ]:
+        done = run(remote, statement, "--hivevar=where=local")
+        assert done.returncode == 1 and "LOCAL means the shell's machine" in done.stderr, done.stderr
+    assert "dfs -get is not supported" in run(remote, put.replace("-put", "-get")).stderr
+    assert [path.name for path in folder.iterdir()] == ["in"]
+    assert run(remote, f"INSERT OVERWRITE DIRECTORY 'file:{folder}/far' SELECT 1").returncode == 0
+    done = run(["sql", f"--data-dir={tmp_path}", f"--allow-path={folder}"], f"{write}; {put}")
+    assert sorted(path.name for path in folder.iterdir()) == ["copy", "far", "in", "out"], done.stderr
+
+
 def test_a_bucketed_table_gets_its_buckets(server, sql, home, database, tmp_path):
     (tmp_path / "rows").write_text("".join(f"{n}\n" for n in range(100)))
     sql("CREATE TABLE t (n INT) CLUSTERED BY (n) INTO 4 BUCKETS")

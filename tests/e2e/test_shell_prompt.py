@@ -65,9 +65,11 @@ def test_editing_and_history(shell, tmp_path):
         # The first line is changed after the second has been typed.
         terminal.type(f"SELECT 4\r+ 2;{UP}{END}0\r", r" 42 \|", READY)
         terminal.type("SET my.password=hunter2;\r", "OK", READY)
+        for options in ["password 1234567", "url 'jdbc:mysql://h/db?pwd=hunter2'", "a 'x://u:hunter2@h'"]:
+            terminal.type(f"CREATE TABLE t USING nothing OPTIONS ({options});\r", "Error", READY)
         terminal.type("exit\r")
         assert terminal.process.wait(timeout=60) == 0
-    assert "hunter2" not in (tmp_path / ".skep_history").read_text()
+    assert not re.search("hunter2|1234567", (tmp_path / ".skep_history").read_text())
     with Terminal(shell, tmp_path) as terminal:
         terminal.type(f"{UP}\r", r" 42 \|", READY)
         terminal.type(CTRL_D)
@@ -118,6 +120,13 @@ def test_passwords(tmp_path):
         login = ["sql", "-u", url(server, tls=True), f"--tls-ca={authority.certificate}", "-n", "ann"]
         for flags, status in [(["-p", "wonder"], 0), (["-w", users / "ann"], 0), (["-p", "no"], 3), ([], 3)]:
             assert skep(*login, *flags, "-e", "SELECT 1").returncode == status
+        jdbc = f"jdbc:hive2://127.0.0.1:{server.hive_port}/;user=ann;password=wonder"
+        assert (
+            "| ann " in skep("sql", "-u", f"{jdbc};ssl=true", login[3], "-e", "SELECT current_user()").stdout
+        )
+        for untrusting, advice in [(jdbc, "ssl=true"), (f"{jdbc};ssl=true", "certificate")]:
+            done = skep("sql", "-u", untrusting, "-e", "SELECT 1")
+            assert done.returncode == 3 and advice in done.stderr and "wonder" not in done.stderr
         with Terminal(login, tmp_path, greeting="Password for ann: ") as terminal:
             wait_until(lambda: not termios.tcgetattr(terminal.side)[3] & termios.ECHO, "no echo")
             assert "wonder" not in terminal.type("wonder\r", READY)

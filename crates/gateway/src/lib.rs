@@ -17,3 +17,8 @@ pub struct Timeouts {
     /// For a session that has no call and no running statement.
     pub idle_session: Duration,
 }
+
+/// The innermost error of a client library, which is the one that says what happened.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -9,7 +9,7 @@ use crate::shell::{Client, LoginSettings};
 
 #[derive(Args)]
 pub struct Token {
-    /// The server: grpc://host:port, grpc+tls://host:port, or a jdbc:hive2:// URL with ZooKeeper discovery
+    /// The server: grpc://host:port, grpc+tls://host:port, or beeline's jdbc:hive2:// URL
     #[arg(short, long)]
     url: String,
     #[command(flatten)]

@@ -1,16 +1,18 @@
 //! Discovery through ZooKeeper, where each coordinator keeps one ephemeral node.
 //!
 //! The node's data is `host:port`, the one form that every Hive JDBC driver reads. Drivers ignore its
-//! name, so that is where skep's own shell finds the Flight SQL port.
+//! name, so that is where skep's own shell finds the Flight SQL port. Given one server's address instead, it makes an
+//! `inquiry` there.
 
+pub(crate) mod inquiry;
 mod node;
 mod registration;
-mod resolver;
 mod trial;
+mod url;
 
+pub use self::url::JdbcUrl;
 pub use node::{Endpoints, FlightEndpoint};
 pub use registration::{Registration, ZooKeeperConfig, ZooKeeperLogin};
-pub use resolver::ZooKeeperUrl;
 pub use trial::Trial;
 
 pub const DEFAULT_NAMESPACE: &str = "hiveserver2";
@@ -27,8 +29,22 @@ pub enum DiscoveryError {
     UnreadableHost(String),
     #[error("cannot start the ZooKeeper client: {0}")]
     Start(#[source] std::io::Error),
-    #[error("the URL must look like jdbc:hive2://host:2181/;serviceDiscoveryMode=zooKeeper")]
-    NotZooKeeperUrl,
+    #[error(
+        "the URL must look like jdbc:hive2://host:10000/, or jdbc:hive2://host:2181/;serviceDiscoveryMode=zooKeeper"
+    )]
+    BadUrl,
+    #[error(
+        "cannot connect to {server}: {cause}. Is that skep's HiveServer2 port? Under TLS, add ;ssl=true to the URL, \
+         and --tls-ca if the system does not trust the certificate"
+    )]
+    NoAnswer { server: String, cause: String },
+    #[error(
+        "the server at {0} keeps its Flight SQL port closed, since it has authentication and no TLS. Give it \
+         --tls-cert, or use beeline"
+    )]
+    FlightClosed(String),
+    #[error(transparent)]
+    Tls(#[from] skep_auth::SetupError),
     #[error(
         "no skep server is registered under {namespace} in ZooKeeper at {hosts}; check zooKeeperNamespace"
     )]

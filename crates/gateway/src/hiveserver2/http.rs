@@ -21,6 +21,7 @@ use uuid::Uuid;
 use super::peers::{FIND_SESSION, FORWARDED};
 use super::service::{self, Caller};
 use super::{LIMITS, Server};
+use crate::discovery::inquiry;
 
 /// JDBC posts to `/` when its URL has no `httpPath`, and PyHive adds a slash.
 const PATHS: [&str; 3] = ["/cliservice", "/cliservice/", "/"];
@@ -76,6 +77,9 @@ impl Exchange<'_> {
 
     async fn respond(&self, request: Request<Body>) -> Response<Body> {
         let (head, body) = request.into_parts();
+        if head.method == Method::GET && head.uri.path() == inquiry::PATH {
+            return inquiry::answer(self.server.flight_port);
+        }
         let mut headers = HeaderMap::new();
         let admitted = match self.check(&head) {
             Ok(()) => self.log_in(&head.headers, &mut headers).await.map_err(|refusal| {

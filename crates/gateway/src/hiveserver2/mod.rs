@@ -58,6 +58,8 @@ struct Server {
     sessions: Sessions,
     peers: Peers,
     on_loopback: bool,
+    /// The one to tell clients of. Absent if that listener is closed.
+    flight_port: Option<u16>,
 }
 
 /// Serves clients until `shutdown`, and then drops their connections. Drain the engine first.
@@ -66,12 +68,20 @@ pub async fn serve(
     engine: Arc<Engine>,
     authenticator: Arc<Authenticator>,
     config: Config,
+    flight_port: Option<u16>,
     shutdown: CancellationToken,
 ) {
     let on_loopback = listener.address().ip().is_loopback();
     let peers = Peers::new(config.peers.clone());
-    let server =
-        Arc::new(Server { engine, authenticator, config, sessions: Sessions::default(), peers, on_loopback });
+    let server = Arc::new(Server {
+        engine,
+        authenticator,
+        config,
+        sessions: Sessions::default(),
+        peers,
+        on_loopback,
+        flight_port,
+    });
     let idle_timeout = server.config.timeouts.idle_session;
     let mut sweep =
         tokio::time::interval(idle_timeout.clamp(Duration::from_secs(1), Duration::from_secs(60)));

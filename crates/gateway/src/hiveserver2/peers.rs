@@ -155,12 +155,7 @@ impl Peers {
             if error.is_timeout() {
                 return ForwardError::Silent(peer.address);
             }
-            let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            ForwardError::Unreachable(
-                peer.address,
-                causes.last().map(ToString::to_string).unwrap_or_default(),
-            )
+            ForwardError::Unreachable(peer.address, crate::root_cause(&error))
         };
         let client = match self.clients.get(peer) {
             Some(client) => client,

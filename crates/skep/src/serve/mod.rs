@@ -161,6 +161,7 @@ impl Serve {
             Arc::clone(&engine),
             authenticator,
             hive_config,
+            endpoints.flight_port,
             drained.clone(),
         ));
 

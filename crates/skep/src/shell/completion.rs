@@ -1,8 +1,10 @@
 //! What the word at the cursor could become.
 
+use skep_sql::is_in_word;
+
 use super::commands;
 use super::connection::Connection;
-use super::words::{self, Token, in_backticks, is_in_word};
+use super::words::{self, Token, in_backticks};
 
 /// Each costs a question to the server.
 const MAX_TABLES: usize = 16;
@@ -53,7 +55,8 @@ pub(super) async fn candidates(
     }
     let (typed, plain) = (typed.to_lowercase(), |name: &str| name.chars().all(is_in_word));
     let matches = |name: &String| name.to_lowercase().starts_with(&typed);
-    names.retain(matches);
+    // The editor would send a control character to the terminal as it is.
+    names.retain(|name| matches(name) && !name.contains(char::is_control));
     words.retain(matches);
     // After FROM may also come TABLE, LOCAL and the like.
     if is_table && names.is_empty() && qualifier.is_none() && !typed.is_empty() {

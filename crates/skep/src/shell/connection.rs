@@ -8,9 +8,9 @@ use skep_sql::{Dml, Statement};
 use tokio_util::sync::CancellationToken;
 
 use super::embedded::{Embedded, EngineSettings};
-use super::local_files::LocalFiles;
+use super::local_files::{self, LocalFiles};
 use super::output::Sink;
-use super::{Client, LoginSettings, ShellError, script, words};
+use super::{Client, LoginSettings, ShellError, words};
 
 /// How often a statement at work is asked how far it is.
 pub(super) const TICK: Duration = Duration::from_millis(200);
@@ -66,16 +66,17 @@ impl Connection {
         sink: &mut dyn Sink,
     ) -> Result<Option<u64>, ShellError> {
         self.listings.clear();
-        if words::begins_with(sql, &["load"])
-            && let Statement::Dml(statement) = parse(&self.substitute(sql).await?)?
+        let text = self.substitute(sql).await?;
+        if words::begins_with(&text, &["load"])
+            && let Statement::Dml(statement) = parse(&text)?
             && let Dml::Load(load) = *statement
             && load.local
         {
             let files = LocalFiles::find(&load.path)?;
             return self.backend().await?.load(sql, &files, cancel, sink).await.map(|()| None);
         }
-        if matches!(self.state, State::Open(Backend::Remote(_))) && script::writes_local_directory(sql) {
-            eprintln!("WARN: LOCAL DIRECTORY is on the server. To save rows here, use --outputformat");
+        if matches!(self.state, State::Open(Backend::Remote(_))) {
+            local_files::refuse_the_servers_disk(&text)?;
         }
         self.send(sql, cancel, sink).await
     }
@@ -116,8 +117,9 @@ impl Connection {
     }
 }
 
+/// Double quotes may enclose names: only the session knows, and it parses the statement again.
 fn parse(sql: &str) -> Result<Statement, skep_engine::Error> {
-    Ok(skep_sql::parse(sql)?)
+    Ok(skep_sql::parse(sql).or_else(|error| skep_sql::parse_with_quoted_names(sql).map_err(|_| error))?)
 }
 
 impl Backend {

@@ -8,6 +8,7 @@ use arrow_flight::error::FlightError;
 use skep_auth::SetupError;
 use skep_auth::kerberos::KerberosError;
 use skep_gateway::discovery::DiscoveryError;
+use skep_gateway::root_cause;
 use tonic::Status;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +19,7 @@ pub enum ShellError {
     Server(#[from] Status),
     #[error(
         "the URL must be grpc://host:port or grpc+tls://host:port, with the server's Flight SQL port (32010 by \
-         default), or jdbc:hive2:// with ZooKeeper discovery"
+         default), or beeline's jdbc:hive2://host:port"
     )]
     Url,
     #[error(transparent)]
@@ -48,6 +49,9 @@ pub enum ShellError {
     Unreadable { name: String, cause: io::Error },
     #[error("cannot load {}: {cause}", path.display())]
     Load { path: PathBuf, cause: String },
+    /// A statement that would take LOCAL for the server's disk. It holds the way out.
+    #[error("here LOCAL means the shell's machine, and over a connection {0}")]
+    NotLocal(&'static str),
     /// A `!` command that is wrongly put.
     #[error("{0}")]
     Command(String),
@@ -122,8 +126,4 @@ fn describe(status: &Status) -> String {
         Some(cause) => format!("the connection to the server failed: {}", root_cause(cause)),
         None => status.message().to_owned(),
     }
-}
-
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -8,12 +8,13 @@ use std::sync::{Arc, OnceLock};
 use futures::{StreamExt, stream};
 use indicatif::HumanBytes;
 use skep_engine::{Error, FilePiece, Incoming};
+use skep_sql::{Dfs, DfsCommand, Dml, Statement};
 use skep_storage::{Location, is_hidden};
 use tokio::fs::File;
 use tokio::io::AsyncReadExt;
 use tokio_util::sync::CancellationToken;
 
-use super::ShellError;
+use super::{ShellError, words};
 
 const PIECE_BYTES: u64 = 1 << 20;
 /// A link to a directory above it would otherwise be followed for ever.
@@ -31,6 +32,23 @@ struct Shared {
 
 fn refuse(path: &Path, cause: impl ToString) -> ShellError {
     ShellError::Load { path: path.to_owned(), cause: cause.to_string() }
+}
+
+/// Fails for a statement in which a server would take its own disk for the local one.
+pub(super) fn refuse_the_servers_disk(sql: &str) -> Result<(), ShellError> {
+    let is_put = words::begins_with(sql, &["dfs"])
+        && matches!(skep_sql::parse(sql), Ok(Statement::Dml(dml))
+            if matches!(*dml, Dml::Dfs(Dfs { command: DfsCommand::Put { .. }, .. })));
+    Err(ShellError::NotLocal(if is_put {
+        "dfs -put cannot read from it. Upload files to a table with LOAD DATA LOCAL"
+    } else if words::contains(sql, &["overwrite", "local", "directory"]) {
+        "INSERT OVERWRITE LOCAL DIRECTORY cannot write to it. To save rows here, run the query with \
+         --outputformat=tsv2 and redirect it. For the server's disk, leave out LOCAL and give a file: URL"
+    } else if words::contains(sql, &["load", "data", "local"]) {
+        "LOAD DATA LOCAL can read from it only as a statement of its own"
+    } else {
+        return Ok(());
+    }))
 }
 
 impl LocalFiles {

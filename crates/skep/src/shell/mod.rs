@@ -42,7 +42,7 @@ use crate::settings::{MemorySettings, UserCodeSettings, WarehouseSettings, parse
 #[derive(Args)]
 #[command(args_override_self = true, after_help = Exit::HELP)]
 pub struct Shell {
-    /// The server: grpc://host:port, grpc+tls://host:port, or a jdbc:hive2:// URL with ZooKeeper discovery
+    /// The server: grpc://host:port, grpc+tls://host:port, or beeline's jdbc:hive2:// URL
     /// [default: none; statements run in this process]
     #[arg(short, long, conflicts_with_all = ["data_dir", "warehouse", "catalog", "allow_path", "memory_limit", "allow_user_code"])]
     url: Option<String>,
@@ -73,7 +73,7 @@ pub struct Shell {
 impl Shell {
     pub async fn run(self, compute: Handle) -> Result<ExitCode> {
         let exit = self.work(compute).await.unwrap_or_else(|error| {
-            eprintln!("Error: {error}");
+            output::tell(format!("Error: {error}"));
             error.exit()
         });
         Ok(exit.into())
@@ -106,7 +106,7 @@ impl Shell {
         let mut scripts = files.collect::<Result<Vec<_>, _>>()?;
         scripts.extend(self.execute.iter().cloned().map(Script::typed));
         if self.file.is_empty() && self.execute.is_empty() && !is_conversation {
-            scripts.push(Script::named("standard input".to_owned(), io::read_to_string(io::stdin()))?);
+            scripts.push(Script::named("standard input".to_owned(), script::read_text(io::stdin()))?);
         }
         Ok(scripts)
     }

@@ -89,6 +89,7 @@ impl Options {
             "silent" => self.silent = boolean()?,
             "verbose" => self.verbose = boolean()?,
             "force" => self.force = boolean()?,
+            "color" => {}
             _ if IGNORED.iter().any(|known| known.eq_ignore_ascii_case(name)) => {}
             _ => return Err(ShellError::Command(format!("There is no option {name}. !help lists them"))),
         }

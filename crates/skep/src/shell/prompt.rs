@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
 use super::connection::Connection;
+use super::output::tell;
 use super::words::{self, Kind};
 use super::{ShellError, completion, script};
 
@@ -38,7 +39,7 @@ impl Prompt {
         if let Some(file) = history.as_ref().filter(|file| file.exists())
             && let Err(error) = editor.load_history(file)
         {
-            eprintln!("Warning: cannot read {}: {error}", file.display());
+            tell(format!("Warning: cannot read {}: {error}", file.display()));
         }
         Ok(Self { editor, history })
     }
@@ -66,7 +67,7 @@ impl Prompt {
         if let Some(file) = &self.history
             && let Err(error) = self.editor.append_history(file)
         {
-            eprintln!("Warning: cannot keep the history in {}: {error}", file.display());
+            tell(format!("Warning: cannot keep the history in {}: {error}", file.display()));
             self.history = None;
         }
         Ok(())

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Connection;
 use super::error::Exit;
 use super::options::Options;
-use super::output::{Output, printable};
+use super::output::{Output, tell};
 use super::script::{self, Script, Step};
 use super::{LoginSettings, ShellError, diagnosis};
 
@@ -78,7 +78,7 @@ impl Runner {
         tokio::select! {
             biased;
             exit = signalled_twice => {
-                eprintln!("Error: {}", ShellError::Interrupted);
+                tell(format!("Error: {}", ShellError::Interrupted));
                 return Ok(exit);
             }
             _ = running => {}
@@ -117,7 +117,7 @@ impl Runner {
             }
             let message = error.to_string();
             let place = diagnosis::place(&mut *self.connection.lock().await, script, step, &message).await;
-            eprintln!("{place}Error: {}", printable(message));
+            tell(format!("{place}Error: {message}"));
             if cancel.is_cancelled() || !self.options.force {
                 return ControlFlow::Break(());
             }
@@ -134,7 +134,7 @@ impl Runner {
             return Err(ShellError::Interrupted);
         }
         if self.options.verbose {
-            eprintln!("> {}", step.shown());
+            tell(format!("> {}", step.shown().replace('\t', "    ")));
         }
         match step {
             Step::Command(line) => self.run_command(line, cancel).await,

@@ -1,5 +1,7 @@
 //! The words of SQL that may be half typed, which the parser would refuse.
 
+use skep_sql::{Stretch, StretchKind, is_in_word};
+
 const KEYWORDS: &str = "ADD AFTER ALL ALTER ANALYZE AND ANTI ARRAY AS ASC AVRO BETWEEN BIGINT BINARY \
     BOOLEAN BUCKETS BY CASCADE CASE CAST CHANGE CHAR CLUSTER CLUSTERED COLLECTION COLUMN COLUMNS COMMENT COMPUTE \
     CREATE CROSS CUBE CURRENT DATA DATABASE DATABASES DATE DECIMAL DELIMITED DESC DESCRIBE DIRECTORY DISTINCT \
@@ -58,31 +60,29 @@ impl<'a> Token<'a> {
     }
 }
 
-pub(super) fn is_in_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
-}
-
 /// All but white space. A quote or comment that is not closed runs to the end.
 pub(super) fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
-    let mut at = 0;
+    skep_sql::stretches(sql).flat_map(tokens_of)
+}
+
+fn tokens_of(stretch: Stretch<'_>) -> impl Iterator<Item = Token<'_>> {
+    let mut rest = stretch.text;
     std::iter::from_fn(move || {
-        let rest = sql[at..].trim_start();
+        rest = rest.trim_start();
         let first = rest.chars().next()?;
-        let through = |closing: &str| rest.find(closing).map(|found| found + closing.len());
-        let (kind, length) = match first {
-            '-' if rest.starts_with("--") => (Kind::Comment, rest.find('\n')),
-            '/' if rest.starts_with("/*") => (Kind::Comment, through("*/")),
-            '$' if rest.starts_with("${") => (Kind::Variable, through("}")),
-            '`' => (Kind::QuotedName, quoted_length(rest, first)),
-            '\'' | '"' => (Kind::Text, quoted_length(rest, first)),
-            '0'..='9' => (Kind::Number, rest.find(|next| !is_in_word(next) && next != '.')),
+        let (kind, length) = match stretch.kind {
+            StretchKind::Comment => (Kind::Comment, None),
+            StretchKind::QuotedName => (Kind::QuotedName, None),
+            StretchKind::String => (Kind::Text, None),
+            _ if rest.starts_with("${") => (Kind::Variable, rest.find('}').map(|end| end + 1)),
+            _ if first.is_ascii_digit() => (Kind::Number, rest.find(|next| !is_in_word(next) && next != '.')),
             _ if is_in_word(first) => (Kind::Word, rest.find(|next| !is_in_word(next))),
             _ => (Kind::Symbol, Some(first.len_utf8())),
         };
-        let token =
-            Token { kind, text: &rest[..length.unwrap_or(rest.len())], start: sql.len() - rest.len() };
-        at = token.end();
-        Some(token)
+        let (text, after) = rest.split_at(length.unwrap_or(rest.len()));
+        let start = stretch.start + stretch.text.len() - rest.len();
+        rest = after;
+        Some(Token { kind, text, start })
     })
 }
 
@@ -96,15 +96,11 @@ pub(super) fn begins_with(sql: &str, words: &[&str]) -> bool {
     words.iter().all(|word| tokens.next().is_some_and(|token| token.is(word)))
 }
 
-fn quoted_length(text: &str, quote: char) -> Option<usize> {
-    let mut characters = text.char_indices().skip(1);
-    loop {
-        match characters.next()? {
-            (at, next) if next == quote => return Some(at + 1),
-            (_, '\\') if quote != '`' => _ = characters.next(),
-            _ => {}
-        }
-    }
+pub(super) fn contains(sql: &str, words: &[&str]) -> bool {
+    let tokens: Vec<Token> = code(sql).collect();
+    tokens
+        .windows(words.len())
+        .any(|window| std::iter::zip(window, words).all(|(token, word)| token.is(word)))
 }
 
 pub(super) fn in_backticks(name: &str) -> String {

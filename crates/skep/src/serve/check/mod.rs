@@ -3,6 +3,7 @@
 mod report;
 mod scripts;
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -19,7 +20,7 @@ use super::Serve;
 use crate::error::{Error, Result};
 use crate::process::{stop_signal, system_user};
 use crate::settings::{Scratch, parse_assignment};
-use crate::shell::script::{Step, is_quit, offset_in, steps};
+use crate::shell::script::{Step, is_quit, offset_in, read_text, steps};
 
 const EXIT_STATUSES: &str = "Exit status: 0 if everything will run unchanged, 3 if something will not, 4 if \
     nothing is known to fail but something could not be judged, and 1 or 2 if the check could not be made.";
@@ -93,7 +94,7 @@ impl Check {
         let variables = self.hivevar.iter().map(|(name, value)| (format!("hivevar:{name}"), value.clone()));
         for file in files {
             let name = file.display().to_string();
-            match scripts::read(file) {
+            match File::open(file).and_then(read_text) {
                 Ok(text) => {
                     let mut script = checker.script(&name, &text, variables.clone().collect()).await?;
                     judge_steps(&mut script, &name, &text, report).await?;

@@ -1,13 +1,11 @@
-//! Finding and reading the scripts to judge.
+//! Finding the scripts to judge.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::error::{Error, Result};
 
 const EXTENSIONS: [&str; 4] = ["sql", "hql", "q", "ddl"];
-const MAX_BYTES: u64 = 64 << 20;
 
 /// In the order given, and within a folder by name. A named file counts whatever it is called.
 pub(super) fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -45,18 +43,4 @@ fn search(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(super) fn read(file: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if File::open(file)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!("It is larger than {} MiB. Split it", MAX_BYTES >> 20)));
-    }
-    match str::from_utf8(&bytes) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) => {
-            let problem = format!("It is not UTF-8 ({error}). Convert it, as with iconv");
-            Err(io::Error::new(ErrorKind::InvalidData, problem))
-        }
-    }
 }

@@ -72,7 +72,7 @@ impl<'a> Output<'a> {
             (None, None) => "OK".to_owned(),
         };
         if !self.options.silent {
-            eprintln!("{summary} ({:.3} s)", self.started.elapsed().as_secs_f64());
+            tell(format!("{summary} ({:.3} s)", self.started.elapsed().as_secs_f64()));
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Sink for Output<'_> {
     fn log(&mut self, log: &[String]) {
         for line in log.iter().skip(self.log_lines_shown) {
             if line.starts_with("WARN") || !self.options.silent {
-                self.bar.print(&printable(line.clone()));
+                self.bar.print(line);
             }
             self.log_lines_shown += 1;
         }
@@ -136,6 +136,11 @@ fn null_text(options: &Options) -> &'static [u8] {
 fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), ShellError> {
     let mut out = BufWriter::new(io::stdout().lock());
     write(&mut out).and_then(|()| out.flush()).map_err(ShellError::Output)
+}
+
+/// Writes a line to standard error. A script goes on even if nobody reads that any more.
+pub(super) fn tell(line: impl Into<String>) {
+    let _ = writeln!(io::stderr(), "{}", printable(line.into()));
 }
 
 fn printable_bytes(text: &[u8]) -> String {

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::{printable, tell};
+
 /// A statement that ends sooner draws nothing.
 const DELAY: Duration = Duration::from_millis(300);
 const STEPS: u64 = 1000;
@@ -30,7 +32,7 @@ impl Bar {
         if let Ok(style) = ProgressStyle::with_template(template) {
             bar.set_style(style.progress_chars("=> "));
         }
-        bar.set_message(super::printable(summary.to_owned()));
+        bar.set_message(printable(summary.to_owned()));
         bar.set_position((fraction.unwrap_or_default() * STEPS as f64) as u64);
         bar.tick();
     }
@@ -38,8 +40,8 @@ impl Bar {
     /// Writes a line to standard error, above the bar.
     pub(super) fn print(&self, line: &str) {
         match &self.drawn {
-            Some(bar) => bar.suspend(|| eprintln!("{line}")),
-            None => eprintln!("{line}"),
+            Some(bar) => bar.suspend(|| tell(line)),
+            None => tell(line),
         }
     }
 

@@ -128,7 +128,7 @@ impl Layout for Json {
         self.has_rows = true;
         for (index, ((name, is_bare), value)) in self.columns.iter().zip(values).enumerate() {
             out.write_all(if index == 0 { b"{" } else { b"," })?;
-            serde_json::to_writer(&mut *out, name)?;
+            write_json_string(out, name)?;
             out.write_all(b":")?;
             match value {
                 None => out.write_all(b"null")?,
@@ -136,7 +136,7 @@ impl Layout for Json {
                 Some(text) if *is_bare && *text != b"NaN" && !text.ends_with(b"Infinity") => {
                     out.write_all(text)?
                 }
-                Some(text) => serde_json::to_writer(&mut *out, &String::from_utf8_lossy(text))?,
+                Some(text) => write_json_string(out, &String::from_utf8_lossy(text))?,
             }
         }
         write!(out, "}}{}", if self.is_whole { "" } else { "\n" })
@@ -148,4 +148,14 @@ impl Layout for Json {
         }
         writeln!(out, "{}\n]}}", if self.has_rows { "" } else { JSON_OPENING })
     }
+}
+
+/// JSON lets the control characters from U+007F on stand as they are, and terminals obey some of them.
+fn write_json_string(out: &mut dyn Write, text: &str) -> io::Result<()> {
+    serde_json::to_string(text)?.split_inclusive(char::is_control).try_for_each(|piece| {
+        match piece.char_indices().next_back().filter(|(_, last)| last.is_control()) {
+            Some((at, control)) => write!(out, "{}\\u{:04x}", &piece[..at], u32::from(control)),
+            None => out.write_all(piece.as_bytes()),
+        }
+    })
 }

@@ -7,11 +7,15 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Layout, PAGE_ROWS, printable, printable_bytes};
 
+/// A page of long values ends before it has `PAGE_ROWS`.
+const PAGE_BYTES: usize = 16 << 20;
+
 pub(super) struct Table {
     columns: Vec<Column>,
     header: Option<Vec<String>>,
     null: &'static [u8],
     page: Vec<Vec<String>>,
+    page_bytes: usize,
     has_begun: bool,
     has_rows: bool,
 }
@@ -27,9 +31,14 @@ impl Layout for Table {
         for (column, cell) in self.columns.iter_mut().zip(&cells) {
             column.width = column.width.max(width(cell));
         }
+        self.page_bytes += cells.iter().map(String::len).sum::<usize>();
         self.page.push(cells);
         self.has_rows = true;
-        if self.page.len() >= PAGE_ROWS { self.write_page(out) } else { Ok(()) }
+        if self.page.len() >= PAGE_ROWS || self.page_bytes >= PAGE_BYTES {
+            self.write_page(out)
+        } else {
+            Ok(())
+        }
     }
 
     fn end(&mut self, out: &mut dyn Write) -> io::Result<()> {
@@ -51,6 +60,7 @@ impl Table {
             header: has_header.then_some(names),
             null,
             page: Vec::new(),
+            page_bytes: 0,
             has_begun: false,
             has_rows: false,
         }
@@ -64,6 +74,7 @@ impl Table {
                 self.write_rule(out)?;
             }
         }
+        self.page_bytes = 0;
         std::mem::take(&mut self.page).iter().try_for_each(|row| self.write_row(out, row))
     }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::target::Target;
 use crate::shell::ShellError;
 
 const PASSWORD_VARIABLE: &str = "SKEP_PASSWORD";
@@ -34,6 +35,12 @@ impl LoginSettings {
     pub(in crate::shell) fn for_user(&self, user: Option<&str>, password: Option<&str>) -> Self {
         let (user, password) = (user.map(str::to_owned), password.map(str::to_owned));
         Self { user, password, password_file: None, ..self.clone() }
+    }
+
+    /// With the user and password of the URL, where no flag gives them.
+    pub(super) fn completed_by(&self, target: &Target) -> Self {
+        let user = self.user().map(str::to_owned).or_else(|| target.user.clone());
+        Self { user, password: self.password.clone().or_else(|| target.password.clone()), ..self.clone() }
     }
 
     /// Scripts for beeline give an empty name with Kerberos.

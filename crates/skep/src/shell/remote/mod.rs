@@ -43,7 +43,8 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(url: &str, settings: &LoginSettings) -> Result<Self, ShellError> {
-        let target = Target::resolve(url).await?;
+        let target = Target::resolve(url, settings).await?;
+        let settings = &settings.completed_by(&target);
         let principal = settings.principal.as_deref().or(target.principal.as_deref());
         let mut outcome = Err(ShellError::Url);
         for server in &target.servers {

@@ -5,38 +5,50 @@ use std::time::Duration;
 
 use skep_auth::ClientTls;
 use skep_engine::SessionRequest;
-use skep_gateway::discovery::{FlightEndpoint, ZooKeeperUrl};
+use skep_gateway::discovery::{FlightEndpoint, JdbcUrl};
 use skep_gateway::flight_sql::wire::DATABASE_OPTION;
+use skep_gateway::root_cause;
 use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
 use super::LoginSettings;
 use crate::shell::ShellError;
-use crate::shell::error::root_cause;
 
 pub(super) const PROXY_USER: &str = SessionRequest::PROXY_USER;
 const DEFAULT_PORT: u16 = 32010;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that is frozen or cut off would otherwise hold a scheduler's job for ever.
+const PING_INTERVAL: Duration = Duration::from_secs(20);
+const PING_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Target {
     pub(super) servers: Vec<FlightEndpoint>,
     pub(super) principal: Option<String>,
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
     /// Session options, the database among them.
     pub(super) options: Vec<(String, String)>,
 }
 
 impl Target {
-    pub(super) async fn resolve(url: &str) -> Result<Self, ShellError> {
+    pub(super) async fn resolve(url: &str, settings: &LoginSettings) -> Result<Self, ShellError> {
         if !url.starts_with("jdbc:hive2:") {
             return Self::direct(url).ok_or(ShellError::Url);
         }
-        let url: ZooKeeperUrl = url.parse().map_err(|_| ShellError::Url)?;
+        let url: JdbcUrl = url.parse()?;
+        if url.parameter("initFile").is_some() {
+            return Err(ShellError::Command(
+                "initFile in the URL is not supported; give the file with -i".to_owned(),
+            ));
+        }
         let proxy = url.parameter(PROXY_USER).map(|user| (PROXY_USER.to_owned(), user.to_owned()));
-        let settings = url.settings().iter().cloned().chain(proxy);
+        let options = url.settings().iter().cloned().chain(proxy);
         Ok(Self {
-            servers: url.flight_endpoints().await?,
+            servers: url.flight_endpoints(settings.tls_ca.clone()).await?,
             principal: url.parameter("principal").map(str::to_owned),
-            options: url.database().map(database).into_iter().chain(settings).collect(),
+            user: url.parameter("user").map(str::to_owned),
+            password: url.parameter("password").map(str::to_owned),
+            options: url.database().map(database).into_iter().chain(options).collect(),
         })
     }
 
@@ -61,6 +73,8 @@ impl Target {
         Some(Self {
             servers: vec![FlightEndpoint { host, port: url.port().unwrap_or(DEFAULT_PORT), tls }],
             principal: None,
+            user: None,
+            password: None,
             options: name.map(database).into_iter().chain(url.query_pairs().into_owned()).collect(),
         })
     }
@@ -82,6 +96,7 @@ pub(super) async fn open_channel(
     let failed = |cause| ShellError::Connect { server: authority(server), cause };
     let endpoint =
         Endpoint::from_shared(format!("http://{}", authority(server))).map_err(|_| ShellError::Url)?;
+    let endpoint = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
     let tls = server.tls.then(|| ClientTls::new(settings.tls_ca.clone(), None)).transpose()?;
     let connecting = async {
         match tls {

@@ -1,34 +1,39 @@
 //! From the URL that beeline is given to the Flight SQL endpoints behind it.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use rand::seq::SliceRandom;
+use skep_auth::ClientTls;
 use zookeeper_client::{Client, Error};
 
-use super::{DEFAULT_NAMESPACE, DiscoveryError, FlightEndpoint, failed, namespace_path, parameter};
+use super::{DEFAULT_NAMESPACE, DiscoveryError, FlightEndpoint, failed, inquiry, namespace_path, parameter};
 
-/// `jdbc:hive2://hosts[/database];parameters[?settings][#variables]`, with `serviceDiscoveryMode=zooKeeper`.
+const DISCOVERY_MODE: &str = "serviceDiscoveryMode";
+
+/// `jdbc:hive2://hosts[/database];parameters[?settings][#variables]`. The hosts are ZooKeeper's with
+/// `serviceDiscoveryMode=zooKeeper`, and otherwise one server.
 /// Unlike Hive's drivers, this does not need the `/` before the first `;`.
 #[derive(Clone, Debug)]
-pub struct ZooKeeperUrl {
+pub struct JdbcUrl {
     hosts: String,
     database: String,
     parameters: String,
     settings: Vec<(String, String)>,
 }
 
-impl FromStr for ZooKeeperUrl {
+impl FromStr for JdbcUrl {
     type Err = DiscoveryError;
 
     fn from_str(url: &str) -> Result<Self, DiscoveryError> {
-        let rest = url.strip_prefix("jdbc:hive2://").ok_or(DiscoveryError::NotZooKeeperUrl)?;
+        let rest = url.strip_prefix("jdbc:hive2://").ok_or(DiscoveryError::BadUrl)?;
         let (rest, variables) = rest.split_once('#').unwrap_or((rest, ""));
         let (rest, settings) = rest.split_once('?').unwrap_or((rest, ""));
         let (place, parameters) = rest.split_once(';').unwrap_or((rest, ""));
         let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
-        let mode = parameter(parameters, "serviceDiscoveryMode");
-        if hosts.is_empty() || !mode.is_some_and(|mode| mode.eq_ignore_ascii_case("zooKeeper")) {
-            return Err(DiscoveryError::NotZooKeeperUrl);
+        let mode = parameter(parameters, DISCOVERY_MODE);
+        if hosts.is_empty() || mode.is_some_and(|mode| !mode.eq_ignore_ascii_case("zooKeeper")) {
+            return Err(DiscoveryError::BadUrl);
         }
         let settings = [("", settings), ("hivevar:", variables)].into_iter().flat_map(|(prefix, list)| {
             let pairs = list.split(';').filter_map(|pair| pair.split_once('='));
@@ -39,7 +44,7 @@ impl FromStr for ZooKeeperUrl {
     }
 }
 
-impl ZooKeeperUrl {
+impl JdbcUrl {
     pub fn database(&self) -> Option<&str> {
         Some(self.database.as_str()).filter(|name| !name.is_empty())
     }
@@ -55,7 +60,19 @@ impl ZooKeeperUrl {
     }
 
     /// At least one endpoint, in random order. Try each in turn: a node outlives its server for a while.
-    pub async fn flight_endpoints(&self) -> Result<Vec<FlightEndpoint>, DiscoveryError> {
+    pub async fn flight_endpoints(
+        &self,
+        tls_ca: Option<PathBuf>,
+    ) -> Result<Vec<FlightEndpoint>, DiscoveryError> {
+        if self.parameter(DISCOVERY_MODE).is_some() {
+            return self.registered().await;
+        }
+        let has_tls = self.parameter("ssl").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let tls = has_tls.then(|| ClientTls::new(tls_ca, None)).transpose()?;
+        Ok(vec![inquiry::ask(&self.hosts, tls).await?])
+    }
+
+    async fn registered(&self) -> Result<Vec<FlightEndpoint>, DiscoveryError> {
         let namespace = namespace_path(self.parameter("zooKeeperNamespace").unwrap_or(DEFAULT_NAMESPACE));
         let listing = async { Client::connect(&self.hosts).await?.list_children(&namespace).await };
         let names = match listing.await {
@@ -81,7 +98,7 @@ mod tests {
         for slash in ["", "/"] {
             let url =
                 format!("jdbc:hive2://a:2181,b:2181{slash};serviceDiscoveryMode=zooKeeper;principal=x/y@Z");
-            let url: ZooKeeperUrl = url.parse().unwrap();
+            let url: JdbcUrl = url.parse().unwrap();
             assert_eq!((url.hosts.as_str(), url.database()), ("a:2181,b:2181", None));
             assert_eq!(url.parameter("principal"), Some("x/y@Z"));
         }
@@ -89,16 +106,15 @@ mod tests {
 
     #[test]
     fn the_database_settings_and_variables_are_kept() {
-        let url: ZooKeeperUrl =
-            "jdbc:hive2://a/sales;serviceDiscoveryMode=zookeeper?k=1#day=2".parse().unwrap();
+        let url: JdbcUrl = "jdbc:hive2://a/sales;serviceDiscoveryMode=zookeeper?k=1#day=2".parse().unwrap();
         assert_eq!(url.database(), Some("sales"));
         assert_eq!(url.settings(), [("k".into(), "1".into()), ("hivevar:day".into(), "2".into())]);
     }
 
     #[test]
     fn other_urls_are_refused() {
-        for url in ["jdbc:hive2://a:10000/", "jdbc:hive2://a/;serviceDiscoveryMode=zooKeeperHA", "grpc://a"] {
-            assert!(url.parse::<ZooKeeperUrl>().is_err(), "{url}");
+        for url in ["jdbc:hive2:///", "jdbc:hive2://a/;serviceDiscoveryMode=zooKeeperHA", "grpc://a"] {
+            assert!(url.parse::<JdbcUrl>().is_err(), "{url}");
         }
     }
 }
