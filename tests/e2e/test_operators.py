@@ -93,7 +93,13 @@ REDUCED = [
 #: Costly functions are called once for each value that a batch repeats.
 REPEATED_VALUES = [
     f"SELECT {call}, count(*), sum(id) FROM facts GROUP BY 1"
-    for call in ("regexp_extract(s, '([a-z]+) b', 1)", "md5(s)", "regexp_extract(s, '^.', 0)")
+    for call in (
+        "regexp_extract(s, '([a-z]+) b', 1)",
+        "md5(s)",
+        "regexp_extract(s, '^.', 0)",
+        "CAST(day AS STRING)",
+        "CAST(CAST(day AS STRING) AS DATE)",
+    )
 ]
 GROUPS = [
     f"SELECT count(*), sum(n * n), sum(n * least_id), sum(total), "
@@ -288,3 +294,70 @@ def test_keys_that_turn_long_and_tables_of_many_batches(server):
         ]
         joined = f"SELECT count(a.k), max(a.k) FROM {rows} a JOIN {rows} b ON a.id = b.id AND a.k = b.k"
         assert sql(joined) == [(len(keys) - keys.count(None), max(distinct))]
+
+
+@pytest.mark.parametrize("direction", ["ASC NULLS FIRST", "DESC NULLS LAST", "DESC NULLS FIRST"])
+def test_a_deep_page_of_a_sort_agrees_with_duckdb(engines, direction):
+    rows = "(SELECT a.id * 40 + b.id id, a.k + b.k k, a.s, b.x FROM facts a, few b WHERE b.id < 12)"
+    for key in ("k", "s", "x", "id"):
+        query = f"SELECT id FROM {rows} t ORDER BY {key} {direction}, id LIMIT 50 OFFSET 31000"
+        assert engines[0](query) == engines[1](query), query
+
+
+def test_a_large_random_sample_favours_no_rows(server):
+    with Sql(server.hive_port) as sql:
+        [(rows, mean)] = sql(
+            "SELECT count(*), avg(id) FROM (SELECT id FROM range(400000) ORDER BY rand() LIMIT 40000) t"
+        )
+        assert (rows, mean) == (40_000, pytest.approx(200_000, rel=0.025))
+
+
+def test_percentiles_of_many_batches_agree_with_duckdb(engines):
+    sql, reference = engines
+    rows = "(SELECT a.b, a.id * 40 + b.id id, a.k * b.k k, a.x + b.x x, a.d FROM facts a, few b WHERE b.id < 6) t"
+    ours = "median(x), percentile(id, 0.9), percentile_approx(k, 0.25), percentile_approx(d, 0.75)"
+    theirs = "median(x), quantile_cont(id, 0.9), quantile_disc(k, 0.25), quantile_disc(d, 0.75)"
+    for grouping in ("", "GROUP BY b"):
+        assert same_answer(
+            *(
+                run(f"SELECT {calls} FROM {rows} {grouping}")
+                for run, calls in ((sql, ours), (reference, theirs))
+            )
+        )
+
+
+def test_approximate_figures_are_exact_for_few_values_and_close_for_many(server):
+    with Sql(server.hive_port) as sql:
+        counts = (
+            "approx_count_distinct(id % 9999), approx_count_distinct(array(id % 2, NULL)), "
+            "approx_count_distinct(id % 50000, 0.004), approx_count_distinct(concat('user ', id div 2))"
+        )
+        assert sql(f"SELECT {counts}, percentile_approx(id, 0.3, 100) FROM range(300000)") == [
+            (9999, 2, 50_000, pytest.approx(150_000, rel=0.04), pytest.approx(90_000, abs=3000))
+        ]
+        assert sql("SELECT approx_count_distinct(id) FROM range(90000) GROUP BY id < 70 ORDER BY 1") == [
+            (70,),
+            (pytest.approx(89_930, rel=0.04),),
+        ]
+        inside = "SELECT approx_count_distinct(b.id) FROM range(1) b WHERE b.id = a.id"
+        assert sql(f"SELECT ({inside}) FROM range(2) a ORDER BY 1") == [(0,), (1,)]
+
+
+def test_a_group_is_found_whatever_lies_beside_it_in_the_pattern(server):
+    texts = ["é=12;ü", "k=7;", "K=8;", "\u212a=9;", "=;", "ab=1;b=22;"]
+    patterns = [
+        r"é=(\d+);ü",
+        r"(?iu)k=(\d*);",
+        r".=(\d+).",
+        r"^(\w*)=",
+        r"\b(b=\d+)",
+        r"a?b=(\d)+;",
+        r"=(\d)?;",
+    ]
+    with Sql(server.hive_port) as sql:
+        for pattern in patterns:
+            quoted = pattern.replace("\\", "\\\\")
+            calls = ", ".join(f"regexp_extract('{text}', '{quoted}', 1)" for text in texts)
+            flags = 0 if "(?iu)" in pattern else re.ASCII
+            found = (re.search(pattern, text, flags) for text in texts)
+            assert sql(f"SELECT {calls}") == [tuple((it and it[1]) or "" for it in found)], pattern

@@ -18,6 +18,16 @@ pub fn pow10(exponent: u32) -> i128 {
     POWERS_OF_TEN.get(exponent as usize).copied().unwrap_or(i128::MAX)
 }
 
+/// `value` times ten to the power of `exponent`, which is at most 38. `None` on overflow.
+#[inline]
+pub fn scale_up(value: i128, exponent: u32) -> Option<i128> {
+    // One instruction multiplies two halves, and needs no check.
+    match (i64::try_from(value), i64::try_from(pow10(exponent))) {
+        (Ok(value), Ok(factor)) => Some(i128::from(value) * i128::from(factor)),
+        _ => value.checked_mul(pow10(exponent)),
+    }
+}
+
 /// Whether `value` has at most `precision` digits.
 #[inline]
 pub fn fits(value: i128, precision: u8) -> bool {
@@ -46,7 +56,7 @@ pub fn rescale(value: i128, from: i8, to: i8) -> Option<i128> {
     let shift = i32::from(to) - i32::from(from);
     match shift {
         0 => Some(value),
-        1..=38 => value.checked_mul(pow10(shift.unsigned_abs())),
+        1..=38 => scale_up(value, shift.unsigned_abs()),
         39.. => (value == 0).then_some(0),
         -38..0 => divide_half_up(value, pow10(shift.unsigned_abs())),
         _ => Some(0),

@@ -1,16 +1,17 @@
-//! Sorts of which only the first rows are wanted. One with a LIMIT is DataFusion's heap while that fits, and
-//! then a sort of the heap and the rest.
+//! Sorts of which only the first rows are wanted. One with a small LIMIT is DataFusion's heap while that fits, and
+//! then a sort of the heap and the rest. Others are sorts of the rows that might be among the first.
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::channel::oneshot;
 use futures::{StreamExt, TryStreamExt, stream};
-use skep_operators::{Leaders, Podium};
+use skep_operators::{Cutoff, Leaders, Podium};
 
 use crate::feed::{self, Feed, Rows};
 use crate::sort::Sort;
@@ -18,6 +19,8 @@ use crate::workspace::{Workspace, with_pool};
 
 /// The heap copies its rows to compact them, and again to emit them.
 const COPIES: usize = 2;
+/// A larger heap misses the processor's cache at each step, and is slower than sorting.
+const MOST_HEAP_ROWS: usize = 30_000;
 
 /// Runs `plan` over `source`, and `fallback` if need be.
 pub(crate) fn start(
@@ -27,6 +30,11 @@ pub(crate) fn start(
 ) -> Result<Rows> {
     let work = fallback.work.clone();
     let mut input = source.execute(work.partition, Arc::clone(&work.context))?;
+    let large = fallback.fetch.filter(|rows| *rows > MOST_HEAP_ROWS);
+    if let Some(cutoff) = large.and_then(|rows| Cutoff::new(&fallback.order, &input.schema(), rows)) {
+        let input = thinned(input, cutoff, |cutoff, _| cutoff.size(), Cutoff::contenders, &work);
+        return Ok(Sort { is_output: true, ..fallback }.start(input));
+    }
     let pool = Arc::new(Watched { reservation: work.reservation(), refused: AtomicBool::new(false) });
     let context = with_pool(&work.context, Arc::clone(&pool) as _);
 
@@ -57,14 +65,26 @@ pub(crate) fn start(
     }))
 }
 
-/// `input` without the rows that are known not to reach the podium, for as long as that knowledge fits.
+/// `input` without the rows that are known not to reach the podium.
 pub(crate) fn contenders(input: Rows, podium: &Arc<Podium>, work: &Workspace) -> Rows {
-    let (schema, mut known) = (input.schema(), Some((Leaders::new(Arc::clone(podium)), work.reservation())));
+    let leaders = Leaders::new(Arc::clone(podium));
+    thinned(input, leaders, Leaders::size_after, |leaders, batch| leaders.contenders(&batch), work)
+}
+
+/// The rows that a judge lets through, and all of them once it has no room for a batch of so many more.
+fn thinned<Judge: Send + 'static>(
+    input: Rows,
+    judge: Judge,
+    size_after: fn(&Judge, usize) -> usize,
+    thin: fn(&mut Judge, RecordBatch) -> Result<RecordBatch>,
+    work: &Workspace,
+) -> Rows {
+    let (schema, mut known) = (input.schema(), Some((judge, work.reservation())));
     let kept = input.map(move |batch| {
         let batch = batch?;
-        known.take_if(|(leaders, memory)| memory.try_resize(leaders.size_after(batch.num_rows())).is_err());
+        known.take_if(|(judge, memory)| memory.try_resize(size_after(judge, batch.num_rows())).is_err());
         match &mut known {
-            Some((leaders, _)) if batch.num_rows() > 0 => leaders.contenders(&batch),
+            Some((judge, _)) if batch.num_rows() > 0 => thin(judge, batch),
             _ => Ok(batch),
         }
     });

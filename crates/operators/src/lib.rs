@@ -5,6 +5,7 @@
 //! reserves memory or waits; `skep-memory` does that around them.
 
 mod concat;
+mod cutoff;
 mod group;
 mod integers;
 mod join;
@@ -21,6 +22,7 @@ use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExprRef;
 
 use crate::concat::joined;
+pub use crate::cutoff::Cutoff;
 pub use crate::group::{Aggregation, Batches, Totals, over_columns};
 pub use crate::join::{Join, Probe, Table};
 pub use crate::key_filter::{KeySource, Published};

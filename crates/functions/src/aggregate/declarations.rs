@@ -11,13 +11,13 @@ use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{AggregateUDF, lit, when};
 
-use super::collected::{bits, distribution, lists, ngrams, picks};
+use super::collected::{bits, distribution, lists, ngrams, picks, sketch};
 use super::function::{Aggregate, Body};
 use super::moments::{self, Statistic};
 use super::totals::Total;
 use super::{Declaration, Invocation, Prepare, keys};
 use crate::cast::cast_expr;
-use crate::coercion::condition;
+use crate::coercion::{self, condition};
 use crate::types::{self, list_of};
 use crate::udf::Param::{self, Any, Bool, Double, Int, Integral, Long, Number, Text};
 
@@ -81,13 +81,20 @@ fn counts() -> Vec<Declaration> {
             "approx_count_distinct",
             Body::Redirected,
             "value[, error]",
-            "The number of distinct values; exact.",
+            "The number of distinct values: exact under 10,000, and beyond that within about 1%.",
         )
         .prepared(|call, schema| {
-            call.args.truncate(1);
+            call.default(1, sketch::USUAL_ERROR);
+            let (Some(error), 1) = (call.args.pop(), call.args.len()) else {
+                return plan_err!("approx_count_distinct takes a value, and optionally an error");
+            };
             call.distinct = true;
-            call.redirect("count").and_then(|()| count(call, schema))
+            count(call, schema)?;
+            call.distinct = false;
+            call.args.extend([coercion::call("xxhash64", call.args.clone(), schema)?, error]);
+            call.redirect("count_by_hashes")
         }),
+        own("count_by_hashes", sketch::DISTINCT_COUNT, "value, hash, error", "").takes(&[Any, Long, Double]),
         own("regr_count", Body::Redirected, "y, x", "The number of rows in which neither is NULL.")
             .prepared(|call, schema| call.redirect("count").and_then(|()| count(call, schema))),
     ]

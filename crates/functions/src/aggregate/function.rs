@@ -199,6 +199,7 @@ impl AggregateUDFImpl for Aggregate {
             (Body::Collection(collection), DataType::List(element)) if collection.starts_empty => {
                 Ok(ScalarValue::List(ScalarValue::new_list_nullable(&[], element.data_type())))
             }
+            (Body::Collection(collection), _) if collection.starts_empty => ScalarValue::new_zero(data_type),
             _ => ScalarValue::try_from(data_type),
         }
     }

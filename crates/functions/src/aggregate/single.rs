@@ -19,12 +19,23 @@ fn rows_of(columns: &[ArrayRef]) -> usize {
 }
 
 /// An accumulator for many groups that is given just one.
-pub(super) struct Single(Groups);
+pub(super) struct Single {
+    groups: Groups,
+    /// The state that an evaluation used up. A window goes on adding rows, and then it is put back.
+    spent: Option<Vec<ArrayRef>>,
+}
 
 impl Single {
     pub fn try_new(mut groups: Groups, inputs: &[DataType]) -> Result<Self> {
         groups.update_batch(&no_rows(inputs), &[], None, 1)?;
-        Ok(Self(groups))
+        Ok(Self { groups, spent: None })
+    }
+
+    fn restored(&mut self) -> Result<&mut Groups> {
+        if let Some(state) = self.spent.take() {
+            self.merge_batch(&state)?;
+        }
+        Ok(&mut self.groups)
     }
 }
 
@@ -36,28 +47,30 @@ impl fmt::Debug for Single {
 
 impl Accumulator for Single {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.update_batch(values, &vec![0; rows_of(values)], None, 1)
+        self.restored()?.update_batch(values, &vec![0; rows_of(values)], None, 1)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.0.merge_batch(states, &vec![0; rows_of(states)], 1)
+        self.restored()?.merge_batch(states, &vec![0; rows_of(states)], 1)
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        self.0.state(EmitTo::All)?.iter().map(|state| ScalarValue::try_from_array(state, 0)).collect()
+        self.restored()?
+            .state(EmitTo::All)?
+            .iter()
+            .map(|state| ScalarValue::try_from_array(state, 0))
+            .collect()
     }
 
-    /// A window goes on adding rows, so the state that evaluation uses up is put back.
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let state = self.0.state(EmitTo::All)?;
+        let state = self.restored()?.state(EmitTo::All)?;
         self.merge_batch(&state)?;
-        let result = self.0.evaluate(EmitTo::All)?;
-        self.merge_batch(&state)?;
-        ScalarValue::try_from_array(&result, 0)
+        self.spent = Some(state);
+        ScalarValue::try_from_array(&self.groups.evaluate(EmitTo::All)?, 0)
     }
 
     fn size(&self) -> usize {
-        self.0.size()
+        self.groups.size() + self.spent.iter().flatten().map(Array::get_array_memory_size).sum::<usize>()
     }
 }
 

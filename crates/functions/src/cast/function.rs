@@ -16,6 +16,7 @@ use super::rules::check_castable;
 use super::width;
 use crate::options::SessionOptions;
 use crate::types;
+use crate::udf::repeats::by_distinct_value;
 use crate::zone::Zone;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,6 +34,30 @@ impl CastFunction {
 
     pub(crate) fn udf(self) -> ScalarUDF {
         ScalarUDF::new_from_impl(self)
+    }
+
+    fn run(self, args: &ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let constant = |index| match args.args.get(index) {
+            Some(ColumnarValue::Scalar(value)) => Some(value),
+            _ => None,
+        };
+        let Some(input) = args.args.first() else { return internal_err!("A cast has no argument") };
+        let column = constant(2).and_then(ScalarValue::try_as_str).flatten().unwrap_or_default();
+        let mode = match self {
+            Self::Try => Mode::Try,
+            Self::Clamp => Mode::Clamp,
+            Self::Store if SessionOptions::of(&args.config_options).strict_insert => Mode::Store { column },
+            Self::Store | Self::Cast => Mode::Cast,
+        };
+        let caster = Caster { mode, zone: Zone::of(&args.config_options)? };
+        let mut result = caster.cast(&input.to_array(1)?, args.return_type())?;
+        if self == Self::Store {
+            result = width::enforce(&result, &target(constant(1))?, mode)?;
+        }
+        Ok(match input {
+            ColumnarValue::Array(_) => ColumnarValue::Array(result),
+            ColumnarValue::Scalar(_) => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
+        })
     }
 }
 
@@ -73,26 +98,15 @@ impl ScalarUDFImpl for CastFunction {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let constant = |index| match args.args.get(index) {
-            Some(ColumnarValue::Scalar(value)) => Some(value),
-            _ => None,
-        };
-        let Some(input) = args.args.first() else { return internal_err!("A cast has no argument") };
-        let column = constant(2).and_then(ScalarValue::try_as_str).flatten().unwrap_or_default();
-        let mode = match self {
-            Self::Try => Mode::Try,
-            Self::Clamp => Mode::Clamp,
-            Self::Store if SessionOptions::of(&args.config_options).strict_insert => Mode::Store { column },
-            Self::Store | Self::Cast => Mode::Cast,
-        };
-        let caster = Caster { mode, zone: Zone::of(&args.config_options)? };
-        let mut result = caster.cast(&input.to_array(1)?, args.return_type())?;
-        if *self == Self::Store {
-            result = width::enforce(&result, &target(constant(1))?, mode)?;
+        let from = args.arg_fields.first().map(|from| from.data_type());
+        // Dates repeat, and cost much to write or read.
+        let is_costly = matches!(
+            (from, args.return_type()),
+            (Some(DataType::Date32), DataType::Utf8View) | (Some(DataType::Utf8View), DataType::Date32)
+        );
+        if is_costly && let Some(results) = by_distinct_value(&args, |fewer| self.run(&fewer))? {
+            return Ok(ColumnarValue::Array(results));
         }
-        Ok(match input {
-            ColumnarValue::Array(_) => ColumnarValue::Array(result),
-            ColumnarValue::Scalar(_) => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
-        })
+        self.run(&args)
     }
 }

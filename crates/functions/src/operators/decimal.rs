@@ -13,7 +13,7 @@ use super::operands::Operands;
 use super::typing::exact_places;
 use super::{Op, Overflow};
 use crate::coercion::places;
-use crate::decimal::{MAX_PRECISION, divide_half_up, fits, pow10};
+use crate::decimal::{MAX_PRECISION, divide_half_up, fits, pow10, scale_up};
 use crate::udf::Call;
 
 /// Every number of this many digits is an `i64`.
@@ -110,12 +110,12 @@ fn shifted(values: &[i128], shift: u32) -> Option<Vec<i128>> {
     (shift > 0).then(|| values.iter().map(|value| value.wrapping_mul(factor)).collect())
 }
 
-#[inline]
+#[inline(always)]
 fn in_128_bits(op: Op, left: i128, right: i128, shifts: Shifts) -> Option<i128> {
     if shifts.left.max(shifts.result) > MAX_PRECISION.into() {
         return None;
     }
-    let (left, right) = (left.checked_mul(pow10(shifts.left))?, right.checked_mul(pow10(shifts.right))?);
+    let (left, right) = (scale_up(left, shifts.left)?, scale_up(right, shifts.right)?);
     let exact = match op {
         Op::Add => left.checked_add(right)?,
         Op::Subtract => left.checked_sub(right)?,

@@ -9,7 +9,7 @@ mod column;
 mod compiled;
 mod form;
 mod param;
-mod repeats;
+pub(crate) mod repeats;
 mod slices;
 
 use std::collections::HashMap;

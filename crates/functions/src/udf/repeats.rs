@@ -17,7 +17,7 @@ const MOST_ELEMENTS: usize = 64;
 const NULL: u128 = u128::MAX;
 
 /// What `run` would give for `call`. `None` if there is nothing to save.
-pub(super) fn by_distinct_value(
+pub(crate) fn by_distinct_value(
     call: &ScalarFunctionArgs,
     run: impl FnOnce(ScalarFunctionArgs) -> Result<ColumnarValue>,
 ) -> Result<Option<ArrayRef>> {

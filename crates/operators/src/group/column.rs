@@ -118,7 +118,7 @@ impl KeyColumn {
             DataType::Boolean => {
                 Arc::new(BooleanArray::new(halves.map(|(bit, _)| bit != 0).collect(), nulls))
             }
-            DataType::Utf8View => Arc::new(self.texts.array(halves, nulls)?),
+            DataType::Utf8View => self.texts.array(halves, nulls)?,
             DataType::Decimal128(..) => {
                 let values: Vec<_> =
                     halves.map(|(low, high)| (i128::from(high) << 64).wrapping_add(low.into())).collect();
@@ -126,6 +126,10 @@ impl KeyColumn {
             }
             _ => narrow(low.to_vec(rows), nulls, &self.data_type)?,
         })
+    }
+
+    pub(super) fn close(&mut self, groups: usize) {
+        self.texts.close(groups);
     }
 
     pub fn size(&self) -> usize {

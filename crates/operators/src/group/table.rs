@@ -143,6 +143,8 @@ impl Groups {
     /// Frees what only [`assign`](Self::assign) needs.
     pub fn close(&mut self) {
         self.index = Index::Hashed(Slots::default());
+        let groups = self.len();
+        self.columns.iter_mut().for_each(|column| column.close(groups));
     }
 
     pub fn keys(&self, groups: Range<usize>) -> Result<Vec<ArrayRef>> {

@@ -1,9 +1,11 @@
 //! Text keys as two lanes of integers. Short text can be its own lanes; other text is given a number.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, StringViewArray, StringViewBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, Int64Array, StringViewArray, StringViewBuilder};
 use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::take;
 use datafusion::common::hash_utils::RandomState;
 use datafusion::common::{Result, internal_datafusion_err};
 
@@ -20,6 +22,8 @@ const NUMBERED: i64 = 13;
 /// Short text is numbered too if the first batch has this many rows for each value.
 const ROWS_PER_VALUE: usize = 8;
 const RECENT_BITS: u32 = 10;
+/// Each batch of keys keeps all of the text that it shares alive.
+const MOST_SHARED_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Texts {
@@ -29,6 +33,8 @@ pub(super) struct Texts {
     text: String,
     ends: Vec<usize>,
     slots: Slots,
+    /// The numbered texts again, if the keys of many groups are going to point into them.
+    shared: Option<StringViewArray>,
 }
 
 impl Texts {
@@ -96,11 +102,28 @@ impl Texts {
         number
     }
 
+    /// Gets ready to give the keys of so many groups, and takes no more.
+    pub fn close(&mut self, groups: usize) {
+        self.slots = Slots::default();
+        let is_repetitive = self.numbers_all == Some(true) && self.ends.len() * ROWS_PER_VALUE <= groups;
+        if is_repetitive && self.text.len() <= MOST_SHARED_BYTES {
+            let texts = (0..self.ends.len()).map(|number| &self.text[span(&self.ends, number)]);
+            self.shared = Some(StringViewArray::from_iter_values(texts));
+        }
+    }
+
     pub fn array(
         &self,
         halves: impl ExactSizeIterator<Item = (i64, i64)>,
         nulls: Option<NullBuffer>,
-    ) -> Result<StringViewArray> {
+    ) -> Result<ArrayRef> {
+        if let Some(shared) = &self.shared {
+            return Ok(take(
+                shared,
+                &Int64Array::new(halves.map(|(_, number)| number).collect(), nulls),
+                None,
+            )?);
+        }
         let mut builder = StringViewBuilder::with_capacity(halves.len());
         for (row, (low, high)) in halves.enumerate() {
             if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
@@ -113,7 +136,7 @@ impl Texts {
                 builder.append_value(text.map_err(|_| internal_datafusion_err!("a group lost its key"))?);
             }
         }
-        Ok(builder.finish())
+        Ok(Arc::new(builder.finish()))
     }
 
     pub fn size(&self) -> usize {

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StructArray, UInt32Array, make_comparator};
+use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StructArray, UInt32Array};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{SortOptions, cast, take};
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
-use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Field, Float64Type};
+use datafusion::common::{Result, ScalarValue, plan_err};
 
 use super::grouped::{Grouped, list_array};
+use super::tally::{tally, thin, total, weights};
 use super::{Collection, Recipe};
 use crate::aggregate::function::Setup;
 use crate::types::{self, list_of, struct_of};
@@ -25,16 +26,18 @@ pub(in crate::aggregate) const CONTINUOUS: Collection = Collection {
         _ => Some(value.clone()),
     },
     starts_empty: false,
-    recipe: |setup| percentiles(setup, None, setup.flag(3, "order")?, interpolated),
+    recipe: |setup| percentiles(setup, i64::MAX, setup.flag(3, "order")?, interpolated),
 };
 
-pub(in crate::aggregate) const DISCRETE: Collection =
-    Collection { recipe: |setup| percentiles(setup, None, setup.flag(3, "order")?, nearest), ..CONTINUOUS };
+pub(in crate::aggregate) const DISCRETE: Collection = Collection {
+    recipe: |setup| percentiles(setup, i64::MAX, setup.flag(3, "order")?, nearest),
+    ..CONTINUOUS
+};
 
 pub(in crate::aggregate) const APPROXIMATE: Collection = Collection {
     recipe: |setup| match setup.constant(3, "accuracy")? {
         &ScalarValue::Int64(Some(accuracy @ 1..)) => {
-            percentiles(setup, Some(accuracy.saturating_mul(VALUES_PER_ACCURACY)), false, nearest)
+            percentiles(setup, accuracy.saturating_mul(VALUES_PER_ACCURACY), false, nearest)
         }
         _ => plan_err!("The accuracy of {} must be positive", setup.name),
     },
@@ -53,11 +56,7 @@ pub(in crate::aggregate) const MODE: Collection = Collection {
                 |group| if largest_wins { group.max_by_key(weight) } else { group.rev().max_by_key(weight) },
             )
         };
-        Ok(Recipe {
-            required: Some(0),
-            compact: Some(Box::new(|rows| tally(rows, None))),
-            finish: Box::new(finish),
-        })
+        Ok(Recipe { required: Some(0), compact: Some(Box::new(tally)), finish: Box::new(finish) })
     },
 };
 
@@ -76,55 +75,6 @@ pub(in crate::aggregate) const HISTOGRAM: Collection = Collection {
         Ok(Recipe { required: Some(0), compact: Some(Box::new(compact)), finish: Box::new(finish) })
     },
 };
-
-fn weights(rows: &Grouped) -> &[i64] {
-    rows.columns[1].as_primitive::<Int64Type>().values()
-}
-
-/// Sorts each group and merges its equal values. A group with over `limit` distinct values also has runs
-/// of neighbours merged into their middle one, each run holding at most one `limit`th of the weight.
-fn tally(rows: &Grouped, limit: Option<i64>) -> Result<Grouped> {
-    if rows.columns[0].is_empty() {
-        return Ok(rows.clone());
-    }
-    let sorted = rows.sorted_by(0)?;
-    let order = make_comparator(&sorted.columns[0], &sorted.columns[0], SortOptions::default())?;
-    let given: Vec<_> =
-        sorted.columns[1].as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect();
-    if given.iter().any(|weight| *weight < 0) {
-        return exec_err!("The frequency of a percentile must not be negative");
-    }
-    let mut merged: Vec<i64> = Vec::new();
-    let mut result = sorted.select(|group, chosen| {
-        let is_large = |limit: &i64| group.len() as i64 > *limit;
-        let capacity = limit.filter(is_large).map_or(0, |limit| total(&given[group.clone()]) / limit);
-        let mut run_start = None;
-        for row in group.clone().filter(|row| given[*row] > 0) {
-            // The extremes stay as they are, so that the fractions 0 and 1 are exact.
-            let joins = |start: usize, weight: i64| {
-                let is_inside = start > group.start && row + 1 < group.end;
-                order(start, row).is_eq() || (is_inside && weight.saturating_add(given[row]) <= capacity)
-            };
-            match (run_start, merged.last_mut(), chosen.last_mut()) {
-                (Some(start), Some(weight), Some(middle)) if joins(start, *weight) => {
-                    *weight = weight.saturating_add(given[row]);
-                    *middle = start.midpoint(row) as u32;
-                }
-                _ => {
-                    run_start = Some(row);
-                    merged.push(given[row]);
-                    chosen.push(row as u32);
-                }
-            }
-        }
-    })?;
-    result.columns[1] = Arc::new(Int64Array::from(merged));
-    Ok(result)
-}
-
-fn total(weights: &[i64]) -> i64 {
-    weights.iter().fold(0, |sum, weight| sum.saturating_add(*weight))
-}
 
 /// One group's tallied values, seen as the sorted list that they stand for.
 struct Ranked<'a> {
@@ -170,7 +120,7 @@ fn nearest(values: &ArrayRef, requests: &mut dyn Iterator<Item = (Ranked, f64)>)
     Ok(take(values, &rows.collect::<UInt32Array>(), None)?)
 }
 
-fn percentiles(setup: &Setup, limit: Option<i64>, descending: bool, quantiles: Quantiles) -> Result<Recipe> {
+fn percentiles(setup: &Setup, limit: i64, descending: bool, quantiles: Quantiles) -> Result<Recipe> {
     let given = setup.constant(1, "fraction")?.to_array()?;
     let list = given.as_list_opt::<i32>().map(|list| list.value(0));
     let is_list = list.is_some();
@@ -194,7 +144,7 @@ fn percentiles(setup: &Setup, limit: Option<i64>, descending: bool, quantiles: Q
     };
     Ok(Recipe {
         required: Some(0),
-        compact: Some(Box::new(move |rows| tally(rows, limit))),
+        compact: Some(Box::new(move |rows| thin(tally(rows)?, limit))),
         finish: Box::new(finish),
     })
 }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, ListArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, take, take_arrays};
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
+use arrow::datatypes::Field;
 use datafusion::common::{Result, internal_err};
 
 use crate::aggregate::keys;
@@ -103,24 +103,9 @@ impl Grouped {
 
     /// Orders each group by one column.
     pub fn sorted_by(&self, column: usize) -> Result<Self> {
-        let values = &self.columns[column];
-        match values.data_type() {
-            DataType::Float64 if values.null_count() == 0 => return self.sorted::<Float64Type>(values),
-            DataType::Int64 if values.null_count() == 0 => return self.sorted::<Int64Type>(values),
-            _ => {}
-        }
-        let key = SortColumn { values: Arc::clone(values), options: None };
+        let key = SortColumn { values: Arc::clone(&self.columns[column]), options: None };
         let order = lexsort_to_indices(&[key], None)?;
         Self::gather(&self.columns, &self.group_of_each_row(), self.groups(), order.values().iter().copied())
-    }
-
-    /// Most of a group was sorted the last time, and a stable sort merges such runs.
-    fn sorted<T: ArrowPrimitiveType>(&self, values: &ArrayRef) -> Result<Self> {
-        let mut pairs: Vec<_> = values.as_primitive::<T>().values().iter().copied().zip(0_u32..).collect();
-        self.select(|rows, chosen| {
-            pairs[rows.clone()].sort_by(|one, other| one.0.compare(other.0));
-            chosen.extend(pairs[rows].iter().map(|(_, row)| *row));
-        })
     }
 
     /// Keeps the first of each group's rows that are equal in this many leading columns.

@@ -10,6 +10,8 @@ mod grouped;
 pub(super) mod lists;
 pub(super) mod ngrams;
 pub(super) mod picks;
+pub(super) mod sketch;
+mod tally;
 
 use std::sync::Arc;
 
@@ -33,7 +35,7 @@ pub(super) struct Collection {
     kept: &'static [usize],
     /// From the types of the first and second arguments.
     pub result_type: fn(&DataType, Option<&DataType>) -> Option<DataType>,
-    /// Whether no rows give an empty array rather than NULL.
+    /// Whether no rows give an empty array, or zero, rather than NULL.
     pub starts_empty: bool,
     recipe: fn(&Setup) -> Result<Recipe>,
 }
@@ -150,6 +152,7 @@ impl Collector {
         self.store(rows.columns, groups.into_iter());
     }
 
+    /// Comes before rows are added, so that the last of them are not compacted twice.
     fn compact_if_grown(&mut self) -> Result<()> {
         let limit = 2 * self.rows_after_compaction + COMPACTION_ROWS.max(self.total_groups);
         if self.recipe.compact.is_some() && self.group_of_row.len() > limit {
@@ -172,7 +175,10 @@ impl Collector {
         let group_of_row = std::mem::take(&mut self.group_of_row);
         let rows = i32::try_from(group_of_row.len())
             .map_err(|_| exec_datafusion_err!("Too many values to collect"))?;
-        let grouped = Grouped::gather(&columns, &group_of_row, self.total_groups, 0..rows as u32)?;
+        let grouped = match self.total_groups {
+            1 => Grouped { offsets: OffsetBuffer::from_lengths([rows as usize]), columns },
+            groups => Grouped::gather(&columns, &group_of_row, groups, 0..rows as u32)?,
+        };
         self.recipe.compact.as_ref().map_or(Ok(grouped.clone()), |compact| compact(&grouped))
     }
 
@@ -197,17 +203,19 @@ impl GroupsAccumulator for Collector {
         total_groups: usize,
     ) -> Result<()> {
         self.total_groups = total_groups;
+        self.compact_if_grown()?;
         let (columns, mask) = self.select(values, passed)?;
         self.store(columns, mask.set_indices().map(|row| groups[row]));
-        self.compact_if_grown()
+        Ok(())
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], total_groups: usize) -> Result<()> {
         self.total_groups = total_groups;
+        self.compact_if_grown()?;
         let rows = Grouped::from_lists(states)?;
         let group_of_row = rows.group_of_each_row();
         self.store(rows.columns, group_of_row.into_iter().map(|list| groups[list]));
-        self.compact_if_grown()
+        Ok(())
     }
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {

@@ -177,7 +177,11 @@ fn of_calendar(dates: &ArrayRef, part: Part) -> ArrayRef {
             dates.values().iter().fold((i32::MAX, i32::MIN), |(a, b), day| (a.min(*day), b.max(*day)));
         // Most batches have far fewer days than rows, and then each day is worked out once.
         let is_narrow = (last.abs_diff(first) as usize) < dates.len() / 2;
-        let table = || (first..=last).map(|days| calendar(days).map(&part)).collect::<Option<Vec<_>>>();
+        let table = || {
+            let (first, last) = (calendar(first)?, calendar(last)?);
+            let days = std::iter::successors(Some(first), |day| day.succ_opt().filter(|_| *day < last));
+            Some(Vec::from_iter(days.map(&part)))
+        };
         Arc::new(match is_narrow.then(table).flatten() {
             Some(table) => dates.unary::<_, Int32Type>(|days| table[days.abs_diff(first) as usize]),
             None => dates.unary_opt::<_, Int32Type>(|days| calendar(days).map(&part)),

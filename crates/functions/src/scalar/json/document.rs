@@ -175,6 +175,7 @@ fn after(mark: u8, text: &[u8], at: usize) -> Option<usize> {
     (*text.get(at)? == mark).then(|| skip_space(text, at + 1))
 }
 
+#[inline(always)]
 fn number(text: &[u8], start: usize) -> Option<(Kind, usize)> {
     let digits = |from: usize| {
         let count = text.get(from..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -216,11 +217,15 @@ impl<'a> Value<'a> {
     }
 
     /// Whether it is this string.
-    #[inline]
+    #[inline(always)]
     pub fn is(self, text: &str) -> bool {
         match self.kind() {
             Kind::String { escaped: false } => {
-                (self.node.end - self.node.start) as usize == text.len() && self.raw() == text
+                // Names are short, and differ sooner than a call to memcmp would start.
+                let own = self.text.as_bytes().get(self.node.start as usize..self.node.end as usize);
+                own.is_some_and(|own| {
+                    own.len() == text.len() && own.iter().zip(text.bytes()).all(|(a, b)| *a == b)
+                })
             }
             _ => self.string().is_some_and(|own| own == text),
         }

@@ -6,6 +6,7 @@ use super::document::{Kind, Value};
 use crate::text::push_double;
 
 /// A string's own text, and the JSON of anything else.
+#[inline]
 pub fn push_plain(out: &mut Vec<u8>, value: Value) {
     match value.string() {
         Some(text) => out.extend_from_slice(text.as_bytes()),

@@ -1,5 +1,6 @@
 //! Functions that take a Java regular expression.
 
+mod margins;
 mod pattern;
 mod property;
 mod replacement;

@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use memchr::memmem::Finder;
 
+use super::margins;
 use super::translate::{Translation, translate};
 
 const MAX_PATTERN_BYTES: usize = 1 << 18;
@@ -28,6 +29,8 @@ pub struct JavaRegex {
 enum Engine {
     Literal(Box<Finder<'static>>),
     Linear(regex::Regex, RefCell<regex::CaptureLocations>),
+    /// With the bytes of a match before and after its one group.
+    Framed(regex::Regex, (usize, usize)),
     Backtracking(Box<fancy_regex::Regex>),
 }
 
@@ -79,7 +82,7 @@ impl JavaRegex {
     pub fn is_match(&self, text: &str) -> Result<bool> {
         match self.engine_for(text) {
             Engine::Literal(finder) => Ok(finder.find(text.as_bytes()).is_some()),
-            Engine::Linear(regex, _) => Ok(regex.is_match(text)),
+            Engine::Linear(regex, _) | Engine::Framed(regex, _) => Ok(regex.is_match(text)),
             Engine::Backtracking(regex) => regex.is_match(text).map_err(gave_up),
         }
     }
@@ -116,6 +119,12 @@ impl Engine {
             return regex.map(|regex| Self::Backtracking(Box::new(regex))).map_err(|error| error.to_string());
         }
         let regex = regex::Regex::new(&translation.pattern).map_err(|error| error.to_string())?;
+        // A group that is repeated no times still has its number, but is gone from the parsed pattern.
+        if let Some(margins) =
+            margins::of_only_group(&translation.pattern).filter(|_| translation.group_count == 1)
+        {
+            return Ok(Self::Framed(regex, margins));
+        }
         let locations = RefCell::new(regex.capture_locations());
         Ok(Self::Linear(regex, locations))
     }
@@ -132,6 +141,10 @@ impl Engine {
             Self::Literal(finder) => {
                 finder.find(&text.as_bytes()[from..]).map(|at| from + at..from + at + finder.needle().len())
             }
+            Self::Framed(regex, (before, after)) => regex.find_at(text, from).map(|found| {
+                groups[1..].fill(Some(found.start() + before..found.end() - after));
+                found.range()
+            }),
             Self::Linear(regex, _) if !with_groups => regex.find_at(text, from).map(|found| found.range()),
             Self::Linear(regex, locations) => {
                 let mut locations = locations.borrow_mut();
