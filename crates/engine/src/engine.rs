@@ -9,6 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use skep_auth::Login;
 use skep_catalog::{Catalog, DEFAULT_DATABASE, Metadata};
 use skep_cluster::{Cluster, Runtime};
+use skep_jdbc::Endpoint;
 use skep_metrics::SESSIONS;
 use skep_storage::Warehouse;
 use tokio::runtime::Handle;
@@ -38,12 +39,15 @@ pub struct EngineConfig {
     /// What every session starts with.
     pub settings: Settings,
     pub spools: SpoolSpace,
+    /// Those that `USING jdbc` may reach.
+    pub allowed_databases: Vec<Endpoint>,
 }
 
 pub struct Engine {
     compute: Handle,
     default_settings: Settings,
     spools: SpoolSpace,
+    allowed_databases: Vec<Endpoint>,
     planners: Arc<Planners>,
     admission: Arc<Admission>,
     catalog: Arc<dyn Catalog>,
@@ -61,6 +65,7 @@ impl Engine {
             compute: config.compute,
             default_settings: config.settings,
             spools: config.spools,
+            allowed_databases: config.allowed_databases,
             planners: Arc::new(Planners::new(config.runtime, config.cluster, Arc::clone(&config.warehouse))),
             admission: Arc::new(Admission::new(config.admission)?),
             catalog: config.metadata.catalog,
@@ -163,6 +168,10 @@ impl Engine {
 
     pub(crate) fn spools(&self) -> &SpoolSpace {
         &self.spools
+    }
+
+    pub(crate) fn allowed_databases(&self) -> &[Endpoint] {
+        &self.allowed_databases
     }
 
     pub(crate) fn access(&self) -> &Access {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
+use skep_jdbc::JdbcError;
 use skep_planner::PlanError;
 use skep_sql::SqlError;
 
@@ -23,6 +24,8 @@ pub enum Error {
     Format(#[from] skep_formats::FormatError),
     #[error(transparent)]
     Storage(#[from] skep_storage::StorageError),
+    #[error(transparent)]
+    Jdbc(#[from] JdbcError),
     #[error("Cannot open the audit log {}: {source}", path.display())]
     AuditLog { path: std::path::PathBuf, source: std::io::Error },
     /// Something that Hive or Spark would do and skep does not.
@@ -130,6 +133,11 @@ error_classes! {
 }
 
 impl ErrorClass {
+    fn of_jdbc(error: &JdbcError) -> Self {
+        let (name, sqlstate) = error.class_and_sqlstate();
+        Self { name, sqlstate }
+    }
+
     /// Splits `[CLASS] text`. Code that runs inside DataFusion names its class this way, because only
     /// the text of an error survives the trip from an executor.
     fn split_tag(message: &str) -> Option<(Self, &str)> {
@@ -157,6 +165,7 @@ impl Error {
                 let (name, sqlstate) = error.class_and_sqlstate();
                 ErrorClass { name, sqlstate }
             }
+            Self::Jdbc(error) => ErrorClass::of_jdbc(error),
             Self::AuditLog { .. } => ErrorClass::IO_ERROR,
             Self::Unsupported(_) => ErrorClass::UNSUPPORTED_FEATURE,
             Self::Invalid(_) => ErrorClass::ANALYSIS_ERROR,
@@ -200,7 +209,10 @@ fn explain(error: &DataFusionError) -> (ErrorClass, String) {
     let (class, text) = match error.find_root() {
         E::External(cause) => match cause.downcast_ref::<Error>() {
             Some(ours) => (ours.class(), ours.to_string()),
-            None => (ErrorClass::DATA_ERROR, cause.to_string()),
+            None => (
+                cause.downcast_ref::<JdbcError>().map_or(ErrorClass::DATA_ERROR, ErrorClass::of_jdbc),
+                cause.to_string(),
+            ),
         },
         E::SQL(cause, _) => (ErrorClass::PARSE_SYNTAX_ERROR, cause.to_string()),
         E::Plan(text) | E::Configuration(text) => (ErrorClass::ANALYSIS_ERROR, text.clone()),

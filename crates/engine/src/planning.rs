@@ -160,7 +160,8 @@ impl Planner {
         let state: &SessionState = (**state).borrow();
         let plan = state.optimize(plan)?;
         let bytes = tables::list_files(&self.planners.warehouse, state, &plan).await?;
-        let work = Workload { bytes, task_bytes: self.task_bytes, writes: skep_formats::is_write(&plan)? };
+        let (writes, imports) = (skep_formats::is_write(&plan)?, !tables::jdbc::read_by(&plan)?.is_empty());
+        let work = Workload { bytes, task_bytes: self.task_bytes, writes, imports };
         Ok(Prepared { plan, work })
     }
 

@@ -27,12 +27,14 @@ pub struct Workload {
     /// How many of those bytes keep one executor busy.
     pub task_bytes: u64,
     pub writes: bool,
+    /// Whether it reads another database, which only the coordinator does, and whose size is unknown.
+    pub imports: bool,
 }
 
 impl Workload {
     /// Whether the coordinator can do it alone.
     pub fn is_small(&self) -> bool {
-        self.bytes <= self.task_bytes
+        self.imports || self.bytes <= self.task_bytes
     }
 
     pub(super) fn executors(&self, elasticity: &Elasticity) -> usize {

@@ -77,7 +77,7 @@ impl Cluster {
     }
 
     fn enlist_except(&self, work: Workload, lost: &[Url]) -> Option<Crew> {
-        if work.is_small() && !work.writes {
+        if work.imports || work.is_small() && !work.writes {
             return None;
         }
         let wanted = work.executors(&self.elasticity);

@@ -27,6 +27,10 @@ use crate::{Error, Result};
 
 /// A statement that reads no more is short. It is no session's to change.
 const SHORT_BYTES: u64 = 32 << 20;
+
+fn is_short(work: Workload) -> bool {
+    work.bytes <= SHORT_BYTES && !work.imports
+}
 const POSITION_INTERVAL: Duration = Duration::from_secs(1);
 /// Scripts set these for YARN or Spark, so a name that is no pool of ours is passed over.
 const OTHER_ENGINES_SETTINGS: [&str; 4] = [
@@ -76,7 +80,7 @@ impl Admission {
     /// Waits for the statement's turn.
     pub(crate) async fn admit(self: &Arc<Self>, context: &Context, work: Workload) -> Result<Slot> {
         let applicant = Applicant { user: context.user().clone(), pool: self.choose_pool(context).await? };
-        let (pool, short) = (&self.config.pools[applicant.pool].name, work.bytes <= SHORT_BYTES);
+        let (pool, short) = (&self.config.pools[applicant.pool].name, is_short(work));
         let joined = self.lane(short).lock().join(applicant, &self.config);
         let (arrival, mut admitted) = joined.map_err(|full| self.refusal(full, pool))?;
         let waited = admitted.try_recv().is_err();
@@ -152,7 +156,7 @@ pub(crate) struct Slot {
 impl Slot {
     /// Whether it is the right kind of slot for a further plan of its statement.
     pub(crate) fn covers(&self, work: Workload) -> bool {
-        !self.short || work.bytes <= SHORT_BYTES
+        !self.short || is_short(work)
     }
 }
 

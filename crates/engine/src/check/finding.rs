@@ -76,6 +76,7 @@ fn circumstance(class: ErrorClass) -> Option<&'static str> {
         "PARTITIONS_NOT_FOUND" | "PATH_NOT_FOUND" => "a file or partition is not there today",
         "ROLE_NOT_FOUND" => "a role that no script creates",
         "INSUFFICIENT_PERMISSIONS" => "this user may not read the files",
+        "FAILED_JDBC.CONNECTION" => "another database does not answer",
         "CATALOG_UNAVAILABLE"
         | "CATALOG_FAILURE"
         | "STORAGE_FAILURE"

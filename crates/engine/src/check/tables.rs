@@ -81,6 +81,10 @@ async fn read(context: &Context, id: &TableId, name: &str) -> Result<Table> {
     if table.is_view() {
         return Ok(table);
     }
+    if tables::jdbc::is_jdbc(&table) {
+        tables::jdbc::source(context, &table)?.check(&*tables::schema(&table)?).await?;
+        return Ok(table);
+    }
     let partitions = match table.is_partitioned() {
         true => context.catalog().partitions(&table, &PartitionFilter::ALL).await?,
         false => vec![Folder::whole(&table)],

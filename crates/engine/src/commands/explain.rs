@@ -56,6 +56,11 @@ async fn plans(
 /// File names spell partition values, and measurements describe rows that a view leaves out. So for these,
 /// a grant on some columns or on a view is not enough.
 async fn require_what_is_shown(context: &Context, plan: &LogicalPlan, mode: ExplainMode) -> Result<()> {
+    if mode == ExplainMode::Analyze {
+        for table in tables::jdbc::read_by(plan)? {
+            context.require(&table, Privilege::Select).await?;
+        }
+    }
     for provider in tables::providers(plan)? {
         if mode == ExplainMode::Analyze || provider.table().is_partitioned() {
             context.require(provider.table(), Privilege::Select).await?;

@@ -368,7 +368,10 @@ fn resolve(key: &str) -> (&str, Option<&'static Setting>) {
 
 pub(crate) fn redact<'a>(key: &str, value: &'a str) -> &'a str {
     let key = key.to_ascii_lowercase();
-    if SECRET_WORDS.iter().any(|word| key.contains(word)) { "*********(redacted)" } else { value }
+    let names_secret = |text: &str| SECRET_WORDS.iter().any(|word| text.contains(word));
+    let is_login_url =
+        value.starts_with("jdbc:") && (value.contains('@') || names_secret(&value.to_ascii_lowercase()));
+    if names_secret(&key) || is_login_url { "*********(redacted)" } else { value }
 }
 
 fn parse_duration(text: &str) -> Option<Duration> {

@@ -54,6 +54,12 @@ pub(crate) fn partition_values<'a>(
 /// The format of the table's own files, or of one partition's.
 pub(crate) fn format(table: &Table, storage: &StorageDescriptor) -> Result<Format> {
     refuse_table_formats(table)?;
+    if super::jdbc::is_jdbc(table) {
+        return Err(Error::Unsupported(
+            "A table made with USING jdbc has no files. Use SELECT, INSERT INTO or INSERT OVERWRITE"
+                .to_owned(),
+        ));
+    }
     let classes = Classes {
         input_format: storage.input_format.clone(),
         output_format: storage.output_format.clone(),

@@ -5,6 +5,7 @@
 
 mod definition;
 mod estimates;
+pub(crate) mod jdbc;
 mod listing;
 mod provider;
 mod pruning;

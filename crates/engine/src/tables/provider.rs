@@ -31,6 +31,9 @@ use crate::{Error, Result};
 
 /// A provider for a table that the user may read. With `file_names`, a last column names each row's file.
 pub(crate) fn provider(context: &Context, table: Table, file_names: bool) -> Result<Arc<dyn TableProvider>> {
+    if super::jdbc::is_jdbc(&table) {
+        return super::jdbc::provider(context, table);
+    }
     let mut provider = HiveTableProvider::new(context, table)?;
     if file_names && provider.schema.index_of(FILE_NAME_COLUMN).is_err() {
         let name = Arc::new(Field::new(FILE_NAME_COLUMN, types::STRING, true));

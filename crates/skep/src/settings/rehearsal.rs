@@ -92,6 +92,6 @@ impl WarehouseSettings {
         let options = self.warehouse_options(location, &runtime, self.state_path(), secrets)?;
         let warehouse = Warehouse::rehearse(options, Arc::clone(&catalog), files).await?;
         let grants = skep_catalog::open_grants(&scratch.database("grants")).await?;
-        Self::engine_over(runtime, compute, self.settings()?, Metadata { catalog, grants }, warehouse)
+        self.engine_over(runtime, compute, self.settings()?, Metadata { catalog, grants }, warehouse)
     }
 }

@@ -10,6 +10,7 @@ use clap::Args;
 use skep_catalog::{Catalog, CatalogError, DEFAULT_DATABASE, Metadata};
 use skep_cluster::{Cluster, Runtime};
 use skep_engine::{EngineConfig, Settings, SpoolSpace};
+use skep_jdbc::Endpoint;
 use skep_storage::{HdfsOptions, Location, StoreClients, Warehouse, WarehouseOptions};
 use tokio::runtime::Handle;
 
@@ -31,6 +32,9 @@ pub struct WarehouseSettings {
     /// A root outside the warehouse that SQL may name; repeatable
     #[arg(long, value_name = "PATH_OR_URL")]
     allow_path: Vec<String>,
+    /// A PostgreSQL or MySQL server that tables USING jdbc may reach; repeatable
+    #[arg(long, value_name = "HOST:PORT")]
+    allow_database: Vec<Endpoint>,
     /// How long dropped and overwritten data stays in the trash
     #[arg(long, value_name = "MINUTES", default_value_t = 1440)]
     trash_minutes: u64,
@@ -157,7 +161,7 @@ impl WarehouseSettings {
         let (metadata, location) = self.open_catalog(runtime.store_clients(), &state, identity).await?;
         let options = self.warehouse_options(location, &runtime, state, secrets)?;
         let warehouse = Warehouse::open(options, Arc::clone(&metadata.catalog)).await?;
-        Self::engine_over(runtime, compute, settings, metadata, warehouse)
+        self.engine_over(runtime, compute, settings, metadata, warehouse)
     }
 
     pub(super) fn warehouse_options(
@@ -178,6 +182,7 @@ impl WarehouseSettings {
     }
 
     pub(super) fn engine_over(
+        &self,
         runtime: Arc<Runtime>,
         compute: Handle,
         settings: Settings,
@@ -198,6 +203,7 @@ impl WarehouseSettings {
             access,
             admission,
             cluster,
+            allowed_databases: self.allow_database.clone(),
         })
     }
 }

@@ -15,6 +15,11 @@ pub enum Ddl {
     AlterTable(AlterTable),
     DropTable(DropTable),
     CreateView(CreateView),
+    /// `CREATE [OR REPLACE] TEMPORARY VIEW name [(columns)] USING ..`, which has a table's clauses.
+    CreateViewUsing {
+        table: Box<CreateTable>,
+        or_replace: bool,
+    },
     AlterView(AlterView),
     DropView(DropView),
     Repair(Repair),

@@ -19,6 +19,9 @@ pub(super) fn create(parser: &mut Parser, text: &str) -> Result<Ddl> {
     let temporary = parser.accept("temporary|temp");
     if or_replace || parser.sees("view") {
         parser.require("view")?;
+        if temporary && has_using(parser) {
+            return Ok(Ddl::CreateViewUsing { table: Box::new(table(parser, false, true)?), or_replace });
+        }
         return view(parser, text, or_replace, temporary).map(Ddl::CreateView);
     }
     let external = !parser.accept("managed") && parser.accept("external");
@@ -26,6 +29,18 @@ pub(super) fn create(parser: &mut Parser, text: &str) -> Result<Ddl> {
         parser.unexpected::<()>("TABLE, VIEW, DATABASE or ROLE")?;
     }
     Ok(Ddl::CreateTable(Box::new(table(parser, external, temporary)?)))
+}
+
+/// Whether USING comes before any query.
+fn has_using(parser: &mut Parser) -> bool {
+    let mut passed = 0;
+    while !parser.sees("using|as") && !parser.sees_token(&Token::EOF) {
+        parser.advance_token();
+        passed += 1;
+    }
+    let found = parser.sees("using");
+    (0..passed).for_each(|_| parser.prev_token());
+    found
 }
 
 /// `CACHE [LAZY] TABLE name [OPTIONS (..)] [[AS] query]`

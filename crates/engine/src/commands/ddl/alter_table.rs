@@ -4,7 +4,7 @@ use skep_catalog::{Catalog, Change, Partition, PartitionFilter, Statistics, Stor
 use skep_formats::PROVIDER_PROPERTY;
 use skep_sql::{AlterTable, FileFormat, PartitionSpec, TableChange};
 
-use super::{alter_columns, apply, finish, lock, partitions, properties, rename, storage, validate};
+use super::{alter_columns, apply, finish, jdbc, lock, partitions, properties, rename, storage, validate};
 use crate::access::{PathUse, Privilege};
 use crate::context::Context;
 use crate::{Error, Result, tables};
@@ -48,6 +48,7 @@ pub(super) async fn alter_definition(context: &Context, old: Table, change: Tabl
                 old.id.name
             )));
         }
+        change if tables::jdbc::is_jdbc(&table) => jdbc::alter(context, &mut table, change).await?,
         TableChange::SetBuckets(buckets) => table.storage.buckets = buckets.as_ref().map(storage::buckets),
         TableChange::AddColumns { .. }
         | TableChange::ReplaceColumns { .. }

@@ -7,13 +7,18 @@ use skep_catalog::{
 use skep_sql::{CreateTable, FileFormat, Partitioning, StorageFormat, TableSource};
 
 use super::directories::{self, Contents};
-use super::{finish, forgiving, infer, properties, storage, validate};
+use super::{finish, forgiving, infer, jdbc, properties, storage, validate};
 use crate::access::{Need, PathUse, Privilege};
 use crate::context::Context;
 use crate::{Error, Result, tables};
 
 pub(super) async fn create(context: &Context, create: &CreateTable) -> Result<()> {
     let Some(table) = new_table(context, create, None).await? else { return Ok(()) };
+    add_table(context, table, create.if_not_exists).await
+}
+
+/// Puts a table without new files in the catalog.
+pub(crate) async fn add_table(context: &Context, table: Table, if_not_exists: bool) -> Result<()> {
     let directory = tables::location(&table)?;
     let mut commit = context.warehouse().lock(context.user(), vec![directory.clone()]).await?;
     if directories::contents(context, &directory).await? != Contents::OneFile {
@@ -21,7 +26,7 @@ pub(super) async fn create(context: &Context, create: &CreateTable) -> Result<()
     }
     commit.change(Change::CreateTable(Box::new(table)));
     let is_namesake = |error: &CatalogError| matches!(error, CatalogError::TableExists(_));
-    forgiving(finish(context, commit).await, |error| create.if_not_exists && is_namesake(error))
+    forgiving(finish(context, commit).await, |error| if_not_exists && is_namesake(error))
 }
 
 /// The table that a statement defines, checked but not yet in the catalog; `None` if IF NOT EXISTS finds
@@ -49,8 +54,10 @@ pub(crate) async fn new_table(
         created: now(),
         ..shape(context, create, query_columns).await?
     };
-    properties::set(&mut table, &create.properties)?;
-    table.properties.extend(create.comment.clone().map(|text| (properties::COMMENT.to_owned(), text)));
+    annotate(&mut table, create)?;
+    if jdbc::is_named_by(create) {
+        jdbc::complete(context, create, &mut table).await?;
+    }
     partition(&mut table, &create.partitioning)?;
     if let Some(buckets) = &create.buckets {
         table.storage.buckets = Some(storage::buckets(buckets));
@@ -68,8 +75,19 @@ pub(crate) async fn new_table(
     Ok(Some(table))
 }
 
+/// TBLPROPERTIES and COMMENT.
+pub(super) fn annotate(table: &mut Table, create: &CreateTable) -> Result<()> {
+    properties::set(table, &create.properties)?;
+    table.properties.extend(create.comment.clone().map(|text| (properties::COMMENT.to_owned(), text)));
+    Ok(())
+}
+
 /// The columns and format.
-async fn shape(context: &Context, create: &CreateTable, query_columns: Option<Vec<Column>>) -> Result<Table> {
+pub(super) async fn shape(
+    context: &Context,
+    create: &CreateTable,
+    query_columns: Option<Vec<Column>>,
+) -> Result<Table> {
     let (mut storage, mut properties) = storage::storage_for(context, &create.format)?;
     let mut partition_keys = Vec::new();
     match &create.source {
@@ -80,7 +98,9 @@ async fn shape(context: &Context, create: &CreateTable, query_columns: Option<Ve
         }
         TableSource::Like(name) => {
             let model = context.table(name, Privilege::Describe).await?;
-            if create.format == StorageFormat::default() && !model.is_view() {
+            // The options of a table in another database hold its password.
+            if create.format == StorageFormat::default() && !model.is_view() && !tables::jdbc::is_jdbc(&model)
+            {
                 properties = model.properties;
                 properties
                     .retain(|key, _| ![properties::COMMENT, properties::PURGE_EXTERNAL].contains(&&**key));
@@ -166,7 +186,7 @@ async fn place(
             .log(format!("{directory} is already in use, so the table is external: DROP keeps its files."));
         table.kind = TableKind::External;
     }
-    if table.kind == TableKind::Managed && !table.is_partitioned() {
+    if table.kind == TableKind::Managed && !table.is_partitioned() && !tables::jdbc::is_jdbc(table) {
         table.statistics = Statistics::empty();
     }
     Ok(())

@@ -8,6 +8,7 @@ mod database;
 mod directories;
 mod drop_table;
 mod infer;
+pub(super) mod jdbc;
 mod partitions;
 mod properties;
 mod rename;
@@ -22,7 +23,7 @@ use skep_catalog::{Catalog, CatalogError, Change, Table};
 use skep_sql::{Ddl, TableSource};
 use skep_storage::{Commit, Location};
 
-pub(crate) use self::create_table::new_table;
+pub(crate) use self::create_table::{add_table, new_table};
 pub(crate) use self::storage::storage_for;
 pub(crate) use self::temporary::TemporaryTables;
 pub(crate) use self::view::expect_view;
@@ -45,6 +46,7 @@ pub(super) async fn execute(context: &Context, statement: Ddl, parameters: &[Sca
         Ddl::AlterTable(alter) => alter_table::alter(context, alter).await?,
         Ddl::DropTable(drop) => drop_table::drop(context, drop).await?,
         Ddl::CreateView(create) => view::create(context, create).await?,
+        Ddl::CreateViewUsing { table, or_replace } => jdbc::create_view(context, &table, or_replace).await?,
         Ddl::AlterView(alter) => view::alter(context, alter).await?,
         Ddl::DropView(drop) => view::drop(context, drop).await?,
         Ddl::Repair(repair) => repair::repair(context, &repair).await?,

@@ -56,6 +56,10 @@ pub(crate) fn storage_for(
 pub(super) fn classes(format: &FileFormat) -> Result<Classes> {
     Ok(match format {
         FileFormat::Named(name) => Classes::stored_as(name)?,
+        // The placeholder that Spark records.
+        FileFormat::Using { provider, .. } if skep_jdbc::is_provider(provider) => {
+            Classes::stored_as("sequencefile")?
+        }
         FileFormat::Using { provider, .. } => Classes::using(provider)?,
         FileFormat::Classes { input, output } => Classes {
             input_format: input.clone(),

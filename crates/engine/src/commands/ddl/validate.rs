@@ -41,6 +41,9 @@ pub(crate) fn table(table: &Table) -> Result<()> {
     }
     types(table)?;
     buckets(table)?;
+    if tables::jdbc::is_jdbc(table) {
+        return Ok(());
+    }
     Ok(tables::format(table, &table.storage)?.check_columns(&*tables::data_schema(table)?)?)
 }
 

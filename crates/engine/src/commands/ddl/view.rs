@@ -3,7 +3,9 @@
 use skep_catalog::{
     Catalog, CatalogError, Change, Securable, SessionCatalog, Table, TableId, TableKind, now,
 };
-use skep_sql::{AlterView, CreateView, DropView, TableChange, ViewChange, ViewColumn, ViewDefinition};
+use skep_sql::{
+    AlterView, CreateView, DropView, TableChange, TableName, ViewChange, ViewColumn, ViewDefinition,
+};
 
 use super::alter_table::alter_definition;
 use super::{apply, forgiving, properties, validate};
@@ -13,13 +15,7 @@ use crate::context::Context;
 use crate::{Error, Result};
 
 pub(super) async fn create(context: &Context, create: CreateView) -> Result<()> {
-    let id = match (create.temporary, &create.name.database) {
-        (true, Some(_)) => {
-            return Err(Error::Invalid("A temporary view has no database. Leave it out".to_owned()));
-        }
-        (true, None) => TableId::new(SessionCatalog::NO_DATABASE, &create.name.name),
-        (false, _) => context.qualify(&create.name),
-    };
+    let id = if create.temporary { temporary_id(&create.name)? } else { context.qualify(&create.name) };
     let existing = context.catalog().table(&id).await?;
     match existing.as_ref().filter(|_| create.or_replace) {
         Some(existing) => context.require(expect_view(existing)?, Privilege::Alter).await?,
@@ -51,6 +47,13 @@ pub(super) async fn create(context: &Context, create: CreateView) -> Result<()> 
         if existing.is_some() { Change::AlterTable { id, table } } else { Change::CreateTable(table) };
     let is_namesake = |error: &CatalogError| matches!(error, CatalogError::TableExists(_));
     forgiving(apply(context, change).await, |error| create.if_not_exists && is_namesake(error))
+}
+
+pub(super) fn temporary_id(name: &TableName) -> Result<TableId> {
+    match name.database {
+        Some(_) => Err(Error::Invalid("A temporary view has no database. Leave it out".to_owned())),
+        None => Ok(TableId::new(SessionCatalog::NO_DATABASE, &name.name)),
+    }
 }
 
 pub(super) async fn alter(context: &Context, AlterView { name, change }: AlterView) -> Result<()> {

@@ -3,6 +3,7 @@
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use skep_catalog::Table;
 use skep_functions::store_assignment;
 use skep_sql::InsertColumns;
 
@@ -17,17 +18,19 @@ pub(super) fn assign(
     destination: &Destination,
     columns: &InsertColumns,
 ) -> Result<LogicalPlan> {
-    let table = &destination.table;
-    let open = open_columns(destination)?;
+    assign_to(query, &destination.table, &open_columns(destination)?, columns)
+}
 
+/// The same, where `open` are the columns to fill.
+pub(super) fn assign_to(
+    query: LogicalPlan,
+    table: &Table,
+    open: &[FieldRef],
+    columns: &InsertColumns,
+) -> Result<LogicalPlan> {
     let schema = query.schema().clone();
-    let sources = schema.columns();
-    let names: Vec<String> = match columns {
-        InsertColumns::All => open.iter().map(|field| field.name().clone()).collect(),
-        InsertColumns::Listed(names) => names.clone(),
-        InsertColumns::ByName => sources.iter().map(|source| source.name.to_lowercase()).collect(),
-    };
-    check_names(&names, &open, destination)?;
+    let (sources, names) = (schema.columns(), names(&query, open, columns));
+    check_names(&names, open, table)?;
     if names.len() != sources.len() {
         return Err(Error::Invalid(format!(
             "Cannot write to {}: the query has {} columns, but {} are needed ({})",
@@ -49,13 +52,23 @@ pub(super) fn assign(
     Ok(LogicalPlanBuilder::from(query).project(exprs)?.build()?)
 }
 
+/// The names of the columns that a query is to fill.
+pub(super) fn names(query: &LogicalPlan, open: &[FieldRef], columns: &InsertColumns) -> Vec<String> {
+    match columns {
+        InsertColumns::All => open.iter().map(|field| field.name().clone()).collect(),
+        InsertColumns::Listed(names) => names.clone(),
+        InsertColumns::ByName => {
+            query.schema().fields().iter().map(|field| field.name().to_lowercase()).collect()
+        }
+    }
+}
+
 /// The column that each of a query's columns would fill, as far as their positions tell.
-pub(super) fn targets(destination: &Destination, columns: &InsertColumns) -> Result<Vec<FieldRef>> {
-    let open = open_columns(destination)?;
+pub(super) fn targets(table: &Table, open: Vec<FieldRef>, columns: &InsertColumns) -> Result<Vec<FieldRef>> {
     match columns {
         InsertColumns::All => Ok(open),
         InsertColumns::Listed(names) => {
-            check_names(names, &open, destination)?;
+            check_names(names, &open, table)?;
             Ok(names
                 .iter()
                 .filter_map(|name| open.iter().find(|field| field.name() == name))
@@ -66,14 +79,13 @@ pub(super) fn targets(destination: &Destination, columns: &InsertColumns) -> Res
     }
 }
 
-fn open_columns(destination: &Destination) -> Result<Vec<FieldRef>> {
+pub(super) fn open_columns(destination: &Destination) -> Result<Vec<FieldRef>> {
     let data = tables::data_schema(&destination.table)?;
     let keys = tables::partition_fields(&destination.table)?;
     Ok(data.fields().iter().chain(keys.iter().skip(destination.prefix().len())).cloned().collect())
 }
 
-fn check_names(names: &[String], open: &[FieldRef], destination: &Destination) -> Result<()> {
-    let table = &destination.table;
+fn check_names(names: &[String], open: &[FieldRef], table: &Table) -> Result<()> {
     for (index, name) in names.iter().enumerate() {
         let problem = if names[..index].contains(name) {
             "is named twice".to_owned()

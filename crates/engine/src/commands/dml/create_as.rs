@@ -8,6 +8,7 @@ use skep_storage::Location;
 
 use super::assignment::assign;
 use super::destination::Destination;
+use super::export::{self, PlannedExport};
 use super::finish;
 use super::insert::check_partition_count;
 use super::publish::{Mode, Publication};
@@ -22,7 +23,11 @@ pub(crate) async fn create_table_as(
     query: &Query,
     parameters: &[ScalarValue],
 ) -> Result<Output> {
-    create_from_rows(context, statement, query::plan(context, query, parameters).await?).await
+    let rows = query::plan(context, query, parameters).await?;
+    if ddl::jdbc::is_named_by(statement) {
+        return export::create_table_as(context, statement, rows).await;
+    }
+    create_from_rows(context, statement, rows).await
 }
 
 pub(super) async fn create_from_rows(
@@ -64,6 +69,12 @@ pub(crate) async fn plan_create_table_as(
     parameters: &[ScalarValue],
 ) -> Result<Option<LogicalPlan>> {
     let rows = query::plan(context, query, parameters).await?;
+    if ddl::jdbc::is_named_by(statement) {
+        let Some((_, export)) = PlannedExport::of_create(context, statement, rows).await? else {
+            return Ok(None);
+        };
+        return export.describe().await.map(Some);
+    }
     plan(context, statement, rows).await?.map(|(_, write)| write.describe(context)).transpose()
 }
 

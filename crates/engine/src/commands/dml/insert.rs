@@ -5,8 +5,9 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use skep_sql::{Insert, InsertTarget, TableTarget};
 
-use super::assignment::{assign, targets};
+use super::assignment::{assign, open_columns, targets};
 use super::destination::{Destination, key_names};
+use super::export::PlannedExport;
 use super::publish::{Mode, Publication};
 use super::settings::{
     DYNAMIC_MODE, DYNAMIC_PARTITIONS, ERROR_ON_NO_PARTITION, MAX_DYNAMIC_PARTITIONS, is_data_source,
@@ -18,10 +19,10 @@ use crate::commands::{Output, query};
 use crate::context::Context;
 use crate::{Error, Result, tables};
 
-struct Planned {
-    write: Write,
-    /// Absent if the target is a directory.
-    publication: Option<Publication>,
+enum Planned {
+    /// The publication is absent if the target is a directory.
+    Files(Box<(Write, Option<Publication>)>),
+    Export(Box<PlannedExport>),
 }
 
 pub(super) async fn insert(
@@ -41,9 +42,17 @@ pub(super) async fn insert_rows(
 }
 
 async fn write_all(context: &Context, planned: Vec<Planned>) -> Result<Output> {
+    let mut writes = Vec::new();
+    for planned in planned {
+        match planned {
+            Planned::Files(files) => writes.push(*files),
+            // It is the only one.
+            Planned::Export(export) => return export.run(context).await,
+        }
+    }
     let mut attempt = context.warehouse().attempt(context.user());
     let (mut staged, mut scope, mut rows) = (Vec::new(), Vec::new(), 0);
-    for Planned { write, publication } in planned {
+    for (write, publication) in writes {
         let deliveries = write.stage(context, &mut attempt).await?;
         match &publication {
             Some(publication) => {
@@ -73,18 +82,25 @@ pub(crate) async fn plan_inserts(
     inserts: Vec<Insert>,
     parameters: &[ScalarValue],
 ) -> Result<Vec<LogicalPlan>> {
-    plan_all(context, inserts, parameters)
-        .await?
-        .iter()
-        .map(|planned| planned.write.describe(context))
-        .collect()
+    let mut plans = Vec::new();
+    for planned in plan_all(context, inserts, parameters).await? {
+        plans.push(match planned {
+            Planned::Files(files) => files.0.describe(context)?,
+            Planned::Export(export) => export.describe().await?,
+        });
+    }
+    Ok(plans)
 }
 
 /// Each parameter that is a whole value of the VALUES, by its index, with the type of its column.
 pub(crate) async fn parameter_types(context: &Context, insert: &Insert) -> Result<Vec<(usize, DataType)>> {
     let InsertTarget::Table(target) = &insert.target else { return Ok(Vec::new()) };
     let table = context.table(&target.table, Privilege::Insert).await?;
-    let columns = targets(&Destination::new(table, &target.partition)?, &target.columns)?;
+    let open = match tables::jdbc::is_jdbc(&table) {
+        true => tables::schema(&table)?.fields().to_vec(),
+        false => open_columns(&Destination::new(table.clone(), &target.partition)?)?,
+    };
+    let columns = targets(&table, open, &target.columns)?;
     let typed = |(index, column): (usize, usize)| Some((index, columns.get(column)?.data_type().clone()));
     Ok(insert.query.parameter_columns().into_iter().filter_map(typed).collect())
 }
@@ -100,9 +116,15 @@ async fn plan_all(
         planned.push(match target {
             InsertTarget::Table(target) => plan_into_table(context, &target, rows).await?,
             InsertTarget::Directory(target) => {
-                Planned { write: directory::plan(context, &target, rows).await?, publication: None }
+                Planned::Files(Box::new((directory::plan(context, &target, rows).await?, None)))
             }
         });
+    }
+    if planned.len() > 1 && planned.iter().any(|planned| matches!(planned, Planned::Export(_))) {
+        return Err(Error::Unsupported(
+            "An INSERT into another database cannot commit together with other INSERTs. Run it alone"
+                .to_owned(),
+        ));
     }
     Ok(planned)
 }
@@ -111,6 +133,9 @@ async fn plan_into_table(context: &Context, target: &TableTarget, query: Logical
     let table = context.table(&target.table, Privilege::Insert).await?;
     if target.overwrite {
         context.require(&table, Privilege::Delete).await?;
+    }
+    if tables::jdbc::is_jdbc(&table) {
+        return Ok(Planned::Export(Box::new(PlannedExport::of_insert(context, &table, target, query)?)));
     }
     let destination = Destination::new(table, &target.partition)?;
     check_partition_clause(context, target, &destination)?;
@@ -123,7 +148,7 @@ async fn plan_into_table(context: &Context, target: &TableTarget, query: Logical
     let rows = assign(query, &destination, &target.columns)?;
     let sources = tables::providers(&rows)?;
     let write = Write::to_table(&destination, rows, directory, format.clone())?;
-    Ok(Planned { write, publication: Some(Publication { destination, mode, format, sources }) })
+    Ok(Planned::Files(Box::new((write, Some(Publication { destination, mode, format, sources })))))
 }
 
 fn check_partition_clause(context: &Context, target: &TableTarget, destination: &Destination) -> Result<()> {

@@ -9,6 +9,7 @@ mod create_as;
 mod destination;
 pub(crate) mod dfs;
 mod directory;
+mod export;
 mod foreign_arrays;
 mod ingest;
 mod insert;

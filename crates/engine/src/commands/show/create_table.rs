@@ -13,6 +13,7 @@ use crate::access::Privilege;
 use crate::commands::Output;
 use crate::commands::ddl::expect_view;
 use crate::context::Context;
+use crate::tables::jdbc::is_jdbc;
 
 pub(super) async fn table(context: &Context, name: &TableName) -> Result<Output> {
     statement(&context.table(name, Privilege::Describe).await?)
@@ -44,7 +45,11 @@ fn view_clauses(view: &Table, query: &str) -> Vec<Option<String>> {
 
 fn table_clauses(table: &Table) -> Result<Vec<Option<String>>> {
     let storage = &table.storage;
-    let kind = if table.kind == TableKind::External { "EXTERNAL TABLE" } else { "TABLE" };
+    let kind = match table.kind {
+        TableKind::Managed => "TABLE",
+        TableKind::External => "EXTERNAL TABLE",
+        TableKind::View => "VIEW",
+    };
     let keys = table.is_partitioned().then_some(&table.partition_keys);
     let buckets = storage.buckets.as_ref().map(buckets);
     let serde_properties = |keyword| properties(keyword, redacted(&storage.serde.properties));
@@ -74,7 +79,7 @@ fn table_clauses(table: &Table) -> Result<Vec<Option<String>>> {
     };
     // Spark would make a managed table external if its LOCATION were given.
     let is_in_default_place = table.temporary || storage.location.ends_with(&format!("/{}", table.id.name));
-    let needs_location = table.kind == TableKind::External || !is_in_default_place;
+    let needs_location = (table.kind == TableKind::External || !is_in_default_place) && !is_jdbc(table);
     clauses.push(needs_location.then(|| format!("LOCATION {}", literal(&storage.location))));
     clauses.push(table_properties(table));
     Ok(clauses)
