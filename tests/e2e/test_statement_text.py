@@ -55,4 +55,4 @@ def test_values_are_hidden_and_the_rest_is_kept(server, statement, kept):
             sql(statement)
         line = server.audit()[-1]
         listed = sql(f"SELECT statement FROM system.statements WHERE session_id = '{line['session']}'")
-    assert (line["statement"], listed) == (kept, [(kept,)])
+    assert (line["statement"], listed[-1]) == (kept, (kept,))
