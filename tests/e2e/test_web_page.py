@@ -125,9 +125,9 @@ def test_another_clients_statements_are_listed_and_cancelled_by_keyboard(page, s
 
 
 def test_the_box_tells_that_its_statement_is_queued(page, server):
-    with server.session() as other, Gate((server.files / "numbers").iterdir()) as gate:
-        other.cursor.execute("SELECT sum(n + 2) FROM numbers", async_=True)
-        gate.wait()
+    with server.session() as other:
+        other.cursor.execute(f"{SLOW} ahead", async_=True)
+        expect(row(page, "ahead").get_by_role("progressbar")).to_be_visible()
         run(page, SLOW)
         expect(page.get_by_role("status")).to_have_text(["queued"])
         page.get_by_role("button", name="Cancel").click()
