@@ -339,6 +339,13 @@ def test_approximate_figures_are_exact_for_few_values_and_close_for_many(server)
             (70,),
             (pytest.approx(89_930, rel=0.04),),
         ]
+        [(sampled,)] = sql("SELECT approx_count_distinct(if(rand() < 0.1, id, NULL)) FROM range(50000)")
+        assert sampled == pytest.approx(5000, rel=0.1)
+        assert sql("SELECT approx_count_distinct(id % 2) OVER (ORDER BY id) FROM range(3) ORDER BY 1") == [
+            (1,),
+            (2,),
+            (2,),
+        ]
         inside = "SELECT approx_count_distinct(b.id) FROM range(1) b WHERE b.id = a.id"
         assert sql(f"SELECT ({inside}) FROM range(2) a ORDER BY 1") == [(0,), (1,)]
 
@@ -361,3 +368,37 @@ def test_a_group_is_found_whatever_lies_beside_it_in_the_pattern(server):
             flags = 0 if "(?iu)" in pattern else re.ASCII
             found = (re.search(pattern, text, flags) for text in texts)
             assert sql(f"SELECT {calls}") == [tuple((it and it[1]) or "" for it in found)], pattern
+
+
+def test_a_seeded_random_number_is_sorted_and_grouped_by_like_any_other(engines):
+    sql = engines[0]
+    drawn = [number for (number,) in sql("SELECT rand(7) z FROM facts ORDER BY z LIMIT 50")]
+    assert drawn == sorted(drawn) and drawn[-1] < 0.02
+    assert sql("SELECT count(*) FROM (SELECT DISTINCT CAST(rand(7) * 3 AS INT) FROM facts) t") == [(3,)]
+    assert sql("SELECT id FROM range(50) ORDER BY randn(7)") != [(number,) for number in range(50)]
+
+
+@pytest.mark.parametrize("kept", ["k, id", "id"])
+def test_a_random_sample_of_each_group_favours_no_rows(engines, kept):
+    ranked = "SELECT id % 4 k, id, row_number() OVER (PARTITION BY {}) r FROM facts"
+    sample = f"SELECT count(*), avg(id) FROM (SELECT {kept} FROM ({ranked}) t WHERE r <= 200) s"
+    assert engines[0](sample.format("id % 4 ORDER BY rand()")) == [(800, pytest.approx(10_000, rel=0.12))]
+    assert engines[0](sample.format("CAST(rand() * 4 AS INT) ORDER BY id"))[0][0] == 800
+
+
+def test_a_condition_guards_against_overflow(engines):
+    product = "id * 2000000000000000000 > 0"
+    for guarded in (f"if(id < 5, {product}, false)", f"id < 5 AND {product}"):
+        assert engines[0](f"SELECT count(*) FROM few WHERE {guarded}") == [(4,)]
+    chosen = f"CASE WHEN id >= 5 THEN NULL WHEN {product} THEN true ELSE false END"
+    assert engines[0](f"SELECT {chosen} FROM few WHERE id IN (0, 1, 9) ORDER BY id") == [
+        (False,),
+        (True,),
+        (None,),
+    ]
+
+
+def test_the_two_zeros_tie(engines):
+    zeros = "(SELECT id, if(id % 2 = 0, 0D, -1D * 0D) + if(id < 4, -1D * 0D, 1D) x FROM few WHERE id < 7) t"
+    assert engines[0](f"SELECT id FROM {zeros} ORDER BY x, id LIMIT 4") == [(0,), (1,), (2,), (3,)]
+    assert engines[0](f"SELECT mode(x), count(DISTINCT array(x)) FROM {zeros}") == [(0.0, 2)]

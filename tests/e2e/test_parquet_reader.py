@@ -179,10 +179,11 @@ def test_the_cache_answers_again_and_never_for_a_file_that_was_replaced(tmp_path
         sizes = set()
         for value in (1, 2):
             parquet.write_table(pa.table({"x": [value] * 1000}), file)
-            os.utime(file, ns=(0, 1_700_000_000_000_000_000 + value))
+            os.utime(file, ns=(0, 1_700_000_000_000_000_000))
             sizes.add(file.stat().st_size)
             for _ in range(2):
                 assert sql("SELECT sum(x) FROM t") == [(1000 * value,)]
+            assert sql("SELECT max(x) FROM t") == [(value,)]
         assert len(sizes) == 1
         metrics = server.metrics()
         assert metrics['skep_cache_requests_total{cache="data",result="hit"}'] == 2

@@ -20,13 +20,15 @@ mod session;
 pub mod text;
 pub mod types;
 mod udf;
+mod varying;
 mod window;
 pub mod zone;
 
 pub use cast::{cast_expr, store_assignment};
-pub use coercion::coerce_node;
+pub use coercion::{coerce_node, with_one_zero};
 pub use operators::chain;
 pub use options::SessionOptions;
 pub use registry::{FunctionHelp, catalogue, install};
 pub use scalar::{DatePattern, JavaRegex, hive_bucket, json_document};
+pub use varying::never_constant;
 pub use zone::Zone;

@@ -16,7 +16,7 @@ use crate::coercion::list_guard::GuardLists;
 use crate::operators::chain::Chain;
 use crate::scalar::LambdaFunction;
 use crate::udf::Function;
-use crate::{aggregate, cast, conditional, interval, operators, room, scalar, session, window};
+use crate::{aggregate, cast, conditional, interval, operators, room, scalar, session, varying, window};
 
 /// The scalar functions that users call.
 fn documented() -> Vec<Function> {
@@ -31,8 +31,11 @@ fn documented() -> Vec<Function> {
 }
 
 static SCALARS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
-    let internal =
-        aggregate::key_functions().into_iter().chain([interval::text_function(), room::each_row()]);
+    let internal = aggregate::key_functions().into_iter().chain([
+        interval::text_function(),
+        room::each_row(),
+        varying::function(),
+    ]);
     let functions = documented().into_iter().chain(internal).map(Function::into_udf);
     let casts = CastFunction::ALL.map(|cast| Arc::new(cast.udf()));
     functions.chain(casts).chain([Arc::new(Chain.into())]).map(|udf| (udf.name().to_owned(), udf)).collect()

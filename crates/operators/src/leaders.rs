@@ -13,6 +13,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 
 use crate::group::{Groups, KeyColumn};
@@ -23,7 +24,8 @@ const MOST_PLACES: i64 = 1000;
 
 /// Which rows of a window's input can pass the filter above it.
 pub struct Podium {
-    window: Weak<dyn ExecutionPlan>,
+    /// The window, and the projection above it if there is one.
+    path: [Weak<dyn ExecutionPlan>; 2],
     partition: Vec<PhysicalExprRef>,
     types: Vec<DataType>,
     /// The first key. Rows that tie in it are all kept.
@@ -34,12 +36,16 @@ pub struct Podium {
 impl Podium {
     pub fn of(plan: &dyn ExecutionPlan) -> Option<Self> {
         let filter = plan.downcast_ref::<FilterExec>()?;
-        let window = filter.input().downcast_ref::<BoundedWindowAggExec>()?;
+        let projection = filter.input().downcast_ref::<ProjectionExec>();
+        let below = projection.map_or(filter.input(), ProjectionExec::input);
+        let window = below.downcast_ref::<BoundedWindowAggExec>()?;
         let ([call], schema) = (window.window_expr(), window.input().schema()) else { return None };
-        let places = split_conjunction(filter.predicate())
-            .into_iter()
-            .filter_map(|part| last_place(part, &schema))
-            .min()?;
+        let condition = match projection {
+            Some(projection) => projection.projection_expr().unproject_expr(filter.predicate()).ok()?,
+            None => Arc::clone(filter.predicate()),
+        };
+        let places =
+            split_conjunction(&condition).into_iter().filter_map(|part| last_place(part, &schema)).min()?;
         let types =
             call.partition_by().iter().map(|key| key.data_type(&schema).ok()).collect::<Option<Vec<_>>>()?;
         let order = call.order_by().first()?.clone();
@@ -50,7 +56,7 @@ impl Podium {
             WindowCall::of(call)?.counts_better_rows() && is_number && types.iter().all(KeyColumn::supports);
         let places = places.clamp(1, MOST_PLACES + 1);
         (suits && places <= MOST_PLACES).then(|| Self {
-            window: Arc::downgrade(filter.input()),
+            path: [below, filter.input()].map(Arc::downgrade),
             partition: call.partition_by().to_vec(),
             types,
             order,
@@ -58,8 +64,8 @@ impl Podium {
         })
     }
 
-    pub fn is_for(&self, window: &Arc<dyn ExecutionPlan>) -> bool {
-        self.window.ptr_eq(&Arc::downgrade(window))
+    pub fn is_for(&self, node: &Arc<dyn ExecutionPlan>) -> bool {
+        self.path.iter().any(|own| own.ptr_eq(&Arc::downgrade(node)))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, SortExpr, lit};
 use skep_functions::{cast_expr, types};
@@ -10,7 +9,6 @@ use skep_sql::{HiveType, Script, SqlFunction};
 
 use crate::binder::Binder;
 use crate::expr::Call;
-use crate::expr::deferred::Deferred;
 use crate::nodes::contains;
 use crate::query::GENERATORS;
 use crate::scope::{Item, Scope};
@@ -81,7 +79,7 @@ impl<'a> Binder<'a> {
             let argument = cast_expr(argument, &data_type, scope.schema)?;
             arguments.push(self.constant(argument.clone())?.map_or(argument, lit));
         }
-        Ok(function.call(arguments, scope.schema)?)
+        Ok(skep_functions::never_constant(function.call(arguments, scope.schema)?, scope.schema)?)
     }
 
     /// The function's expression, with the arguments in place of its parameters.
@@ -108,9 +106,8 @@ impl<'a> Binder<'a> {
         let mut items = Vec::new();
         for (parameter, argument) in function.parameters.iter().zip(arguments) {
             let mut expr = self.cast_to(argument, &parameter.data_type, scope)?;
-            if expr.is_volatile() && scope.variables.is_empty() {
-                let data_type: DataType = expr.get_type(scope.schema)?;
-                expr = Deferred::Once(self.next_serial()).call(vec![expr], data_type);
+            if scope.variables.is_empty() {
+                self.compute_once(&mut expr, scope.schema)?;
             }
             items.push(Item { name: parameter.name.clone(), expr });
         }

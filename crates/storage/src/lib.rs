@@ -27,7 +27,7 @@ pub use policy::PathPolicy;
 pub use recycled::recycled;
 pub use stores::{
     Entry, EntryKind, FileSystem, HdfsOptions, KerberosLogin, Ownership, Rehearsal, StoreClients, Stores,
-    Version, check_readable, may_be_longer, pinned,
+    Version, cache_key, may_be_longer, pinned,
 };
 pub use warehouse::{Warehouse, WarehouseOptions};
 

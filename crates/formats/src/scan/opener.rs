@@ -115,7 +115,7 @@ impl Scan {
 
         if let Kind::Orc(_) | Kind::Parquet(_) = source.format.kind {
             // Caches may answer for the file without a read.
-            skep_storage::check_readable(&self.store, &file.object_meta).await?;
+            part.file = skep_storage::cache_key(&self.store, &file.object_meta).await?;
         }
         let cache =
             FileCache::new(&source.cache, self.store_url.as_str(), &part.file, wanted.limit.is_none());

@@ -11,8 +11,9 @@ use datafusion::arrow::compute::{BatchCoalescer, take};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
-use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, conjunction, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -83,8 +84,10 @@ impl Sieve {
             let columns =
                 collect_columns(part).iter().map(|c| position(c.name())).collect::<Result<_, _>>()?;
             let is_optional = snapshot_generation(part) != 0;
+            // A call may fail on rows that the condition before it drops.
+            let has_call = part.exists(|it| Ok(it.is::<ScalarFunctionExpr>()))?;
             match parts.last_mut() {
-                Some((same, false, together)) if *same == columns && !is_optional => {
+                Some((same, false, together)) if *same == columns && !is_optional && !has_call => {
                     together.push(Arc::clone(part))
                 }
                 _ => parts.push((columns, is_optional, vec![Arc::clone(part)])),

@@ -117,15 +117,16 @@ type Summary = (Format, SchemaRef, Arc<Statistics>);
 
 impl FooterReader {
     async fn read(&self, file: &ObjectMeta) -> Result<Arc<Statistics>> {
+        let failed = |fault: Fault| fault.reading(self.format.name(), &file.location);
+        let store = skep_storage::pinned(Arc::clone(&self.store), file);
+        let file =
+            &skep_storage::cache_key(&store, file).await.map_err(|error| failed(Fault::Store(error)))?;
         if let Some((format, columns, statistics)) = self.footers.get::<Summary>(file, "statistics")
             && (&format, &columns) == (&self.format, &self.columns)
         {
-            let checked = skep_storage::check_readable(&self.store, file).await;
-            checked.map_err(|error| Fault::Store(error).reading(self.format.name(), &file.location))?;
             return Ok(statistics);
         }
-        let statistics =
-            self.compute(file).await.map_err(|fault| fault.reading(self.format.name(), &file.location))?;
+        let statistics = self.compute(&store, file).await.map_err(failed)?;
         let (statistics, bytes) =
             (Arc::new(statistics), size_of::<ColumnStatistics>() * self.columns.fields().len());
         let summary: Summary = (self.format.clone(), Arc::clone(&self.columns), Arc::clone(&statistics));
@@ -133,9 +134,8 @@ impl FooterReader {
         Ok(statistics)
     }
 
-    async fn compute(&self, file: &ObjectMeta) -> FileResult<Statistics> {
-        let Self { store, footers, columns, .. } = self;
-        let store = &skep_storage::pinned(Arc::clone(store), file);
+    async fn compute(&self, store: &Arc<dyn ObjectStore>, file: &ObjectMeta) -> FileResult<Statistics> {
+        let Self { footers, columns, .. } = self;
         let mut statistics = match self.format.kind {
             Kind::Parquet(format) => parquet::statistics(format, store, file, footers, columns).await?,
             Kind::Orc(format) => orc::statistics(format, store, file, footers, columns).await?,

@@ -17,7 +17,7 @@ use super::moments::{self, Statistic};
 use super::totals::Total;
 use super::{Declaration, Invocation, Prepare, keys};
 use crate::cast::cast_expr;
-use crate::coercion::{self, condition};
+use crate::coercion::{condition, with_one_zero};
 use crate::types::{self, list_of};
 use crate::udf::Param::{self, Any, Bool, Double, Int, Integral, Long, Number, Text};
 
@@ -90,11 +90,15 @@ fn counts() -> Vec<Declaration> {
             };
             call.distinct = true;
             count(call, schema)?;
-            call.distinct = false;
-            call.args.extend([coercion::call("xxhash64", call.args.clone(), schema)?, error]);
+            // A window wants a result for each row, which a set gives at once and a sketch does not.
+            if call.over_window {
+                return call.redirect("count");
+            }
+            let hash = keys::distinct_hash(call.args.remove(0), schema)?;
+            (call.args, call.distinct) = (vec![hash, error], false);
             call.redirect("count_by_hashes")
         }),
-        own("count_by_hashes", sketch::DISTINCT_COUNT, "value, hash, error", "").takes(&[Any, Long, Double]),
+        own("count_by_hashes", sketch::DISTINCT_COUNT, "hash, error", "").takes(&[Long, Double]),
         own("regr_count", Body::Redirected, "y, x", "The number of rows in which neither is NULL.")
             .prepared(|call, schema| call.redirect("count").and_then(|()| count(call, schema))),
     ]
@@ -348,10 +352,11 @@ fn distributions() -> Vec<Declaration> {
         .alias("approx_percentile"),
         own("mode", MODE, "value", "The most frequent value; the smallest of them if several tie.")
             .takes(&[Any, Bool, Long])
-            .prepared(|call, _| {
+            .prepared(|call, schema| {
                 if call.args.len() < 3 {
                     let descending = take_ordered_value(call)?;
-                    call.args.truncate(1);
+                    let value = call.args.drain(..).next().map(|value| with_one_zero(value, schema));
+                    call.args.extend(value.transpose()?);
                     call.args.extend([lit(descending), lit(1i64)]);
                 }
                 Ok(())

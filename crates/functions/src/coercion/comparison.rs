@@ -228,7 +228,7 @@ fn is_nonzero_literal(expr: &Expr) -> bool {
 }
 
 /// Turns -0.0 into 0.0, for the places where DataFusion compares the bits of floating-point numbers.
-pub(crate) fn with_one_zero(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+pub fn with_one_zero(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     match expr.get_type(schema)? {
         float if float.is_floating() => call("add", vec![expr, lit(ScalarValue::new_zero(&float)?)], schema),
         _ => Ok(expr),

@@ -13,11 +13,13 @@ use arrow::datatypes::DataType;
 pub use common_type::common_type;
 pub(crate) use common_type::places;
 pub(crate) use common_type::require_common_type;
-pub(crate) use comparison::{compare, with_one_zero};
+pub(crate) use comparison::compare;
+pub use comparison::with_one_zero;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, cast};
 
 use crate::cast::{CastFunction, cast_expr};
 use crate::operators::chain;
@@ -123,7 +125,14 @@ fn case(Case { expr: operand, when_then_expr, else_expr }: Case, schema: &DFSche
     let results = when_then_expr.iter().map(|(_, then)| then).chain(&else_expr);
     let given = results.map(|result| result.get_type(schema)).collect::<Result<Vec<_>>>()?;
     let common = require_common_type("The branches of CASE", &given)?;
-    let result = |expr: Box<Expr>| cast_expr(*expr, &common, schema).map(Box::new);
+    // DataFusion makes ANDs and ORs of a boolean CASE, and those compute a call that may fail for every row.
+    let guarded = when_then_expr.iter().flat_map(|(when, then)| [when, then]).skip(1).chain(&else_expr);
+    let has_call = |part: &Expr| part.exists(|it| Ok(matches!(it, Expr::ScalarFunction(_)))).unwrap_or(true);
+    let as_numbers = guarded.map(AsRef::as_ref).any(has_call) && common == DataType::Boolean;
+    let result = |expr: Box<Expr>| {
+        let result = cast_expr(*expr, &common, schema)?;
+        Result::<_>::Ok(Box::new(if as_numbers { cast(result, DataType::Int8) } else { result }))
+    };
     let branches = when_then_expr.into_iter().map(|(when, then)| {
         let when = match &operand {
             Some(operand) => compare(Expr::clone(operand), Operator::Eq, *when, schema)?,
@@ -131,5 +140,7 @@ fn case(Case { expr: operand, when_then_expr, else_expr }: Case, schema: &DFSche
         };
         Ok((Box::new(when), result(then)?))
     });
-    Ok(Expr::Case(Case::new(None, branches.collect::<Result<_>>()?, else_expr.map(result).transpose()?)))
+    let case =
+        Expr::Case(Case::new(None, branches.collect::<Result<_>>()?, else_expr.map(result).transpose()?));
+    Ok(if as_numbers { cast(case, DataType::Boolean) } else { case })
 }

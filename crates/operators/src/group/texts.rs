@@ -140,7 +140,8 @@ impl Texts {
     }
 
     pub fn size(&self) -> usize {
-        self.text.capacity() + size_of::<usize>() * self.ends.capacity() + self.slots.size()
+        let shared = self.shared.as_ref().map_or(0, Array::get_array_memory_size);
+        self.text.capacity() + size_of::<usize>() * self.ends.capacity() + self.slots.size() + shared
     }
 }
 

@@ -4,10 +4,13 @@
 //! other. It is replaced when the node that holds its expression is built.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    TypeSignature, Volatility,
 };
+
+use crate::binder::Binder;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Deferred {
@@ -32,6 +35,17 @@ impl Deferred {
         let Expr::ScalarFunction(call) = expr else { return None };
         let stand_in = call.func.inner().downcast_ref::<StandIn>()?;
         Some((stand_in.deferred, &call.args, &stand_in.data_type))
+    }
+}
+
+impl Binder<'_> {
+    /// Gives a random `expr` one value for each row, however often it is used.
+    pub(crate) fn compute_once(&mut self, expr: &mut Expr, schema: &DFSchema) -> Result<()> {
+        if expr.is_volatile() && Deferred::of(expr).is_none() {
+            let data_type = expr.get_type(schema)?;
+            *expr = Deferred::Once(self.next_serial()).call(vec![std::mem::take(expr)], data_type);
+        }
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::utils::COUNT_STAR_EXPANSION;
 use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 use itertools::Itertools;
-use skep_functions::coerce_node;
+use skep_functions::{coerce_node, never_constant};
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Spanned,
 };
@@ -190,7 +190,7 @@ impl Binder<'_> {
                 }
             }
         }
-        self.call(name, arguments, scope.schema)
+        Ok(never_constant(self.call(name, arguments, scope.schema)?, scope.schema)?)
     }
 
     /// A call of the session's scalar function `name`.

@@ -41,6 +41,10 @@ impl Binder<'_> {
         window_frame.regularize_order_bys(&mut order_by)?;
         let mut partition_by = self.exprs(&spec.partition_by, scope)?;
         partition_by.retain(|key| key.as_literal().is_none());
+        // The sort and the window each compute the keys.
+        for key in partition_by.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr)) {
+            self.compute_once(key, scope.schema)?;
+        }
         let (mut args, filter) = (self.arguments(call, scope)?, self.call_filter(call, scope)?);
         if !call.order_by.is_empty() {
             // Coercing the call as an aggregate turns the keys of WITHIN GROUP into arguments.

@@ -6,6 +6,7 @@
 
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use itertools::Itertools;
+use skep_functions::with_one_zero;
 use skep_sql::query::Arrangement;
 use sqlparser::ast::{self, OrderByKind, Spanned};
 use sqlparser::tokenizer::Span;
@@ -102,6 +103,10 @@ impl Binder<'_> {
         let input = self.settle(input, output.exprs().collect(), Host::Row)?;
         let Output { items, mut order, spread, distinct } = output;
         order.retain(|key| key.expr.as_literal().is_none());
+        // Rows that tie in one key go by the next.
+        for key in order.iter_mut().rev().skip(1) {
+            key.expr = with_one_zero(std::mem::take(&mut key.expr), input.schema())?;
+        }
         let values = items.iter().map(|item| (item.name.as_str(), item.expr.clone()));
         let keys = order.iter().map(|key| &key.expr).chain(&spread);
         let (plan, columns, mut keys) = if distinct {

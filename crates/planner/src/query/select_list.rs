@@ -1,14 +1,13 @@
 //! The items after SELECT. Each can use the aliases before it.
 
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::Expr;
 use fancy_regex::Regex;
 use itertools::Itertools;
 use sqlparser::ast::{self, Ident, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, Spanned};
 
 use super::generator::Generator;
 use crate::binder::Binder;
-use crate::expr::deferred::Deferred;
 use crate::expr::name::column_name;
 use crate::expr::{Call, parts_of};
 use crate::scope::{Item, Scope, same_name};
@@ -72,10 +71,7 @@ impl Binder<'_> {
 
     fn item(&mut self, source: &ast::Expr, aliases: &[Ident], scope: &Scope) -> Result<Item> {
         let mut expr = self.expr(source, scope)?;
-        if expr.is_volatile() && Deferred::of(&expr).is_none() {
-            let data_type = expr.get_type(scope.schema)?;
-            expr = Deferred::Once(self.next_serial()).call(vec![expr], data_type);
-        }
+        self.compute_once(&mut expr, scope.schema)?;
         match aliases {
             [] => Ok(Item { name: column_name(source, scope), expr }),
             [alias] => Ok(Item { name: alias.value.clone(), expr }),

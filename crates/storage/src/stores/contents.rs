@@ -35,6 +35,11 @@ pub(super) trait Contents: Debug + Send + Sync {
         Ok(())
     }
 
+    /// When the file was last changed in any way, if the store keeps a time for that which nobody can set.
+    async fn touched(&self, _file: &Location) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
     /// Starts to write a file, and creates missing parents.
     async fn upload(&self, file: &Location) -> Result<Box<dyn MultipartUpload>>;
 }

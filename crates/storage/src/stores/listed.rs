@@ -36,6 +36,13 @@ impl ListedFile {
         }
     }
 
+    /// A version that also differs for a file that was given the size and time of the one before it.
+    pub async fn strict_version(&self) -> Result<Version> {
+        let touched = self.store.contents.touched(&self.location).await?.unwrap_or(0);
+        // The two times are often equal, and must not cancel out.
+        Ok(Version { modified: self.version.modified ^ touched.rotate_left(32), ..self.version })
+    }
+
     pub async fn may_be_longer(&self) -> Result<bool> {
         let file = self.open(None).await?;
         Ok(file.version().size > self.version.size || file.may_be_longer())

@@ -162,6 +162,11 @@ impl Contents for LocalFiles {
         .await
     }
 
+    async fn touched(&self, file: &Location) -> Result<Option<i64>> {
+        let metadata = run("open", file, |path| if_present(path.metadata())).await?;
+        Ok(metadata.map(|metadata| nanoseconds(metadata.ctime(), metadata.ctime_nsec())))
+    }
+
     async fn upload(&self, file: &Location) -> Result<Box<dyn MultipartUpload>> {
         let upload = LocalFileSystem::new().put_multipart(&file.object_path()?).await;
         upload.map_err(|error| StorageError::from_object_error("write", file, error))
@@ -216,8 +221,11 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn version(metadata: &Metadata) -> Version {
-    let modified = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
-    Version { size: metadata.len(), modified }
+    Version { size: metadata.len(), modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()) }
+}
+
+fn nanoseconds(seconds: i64, rest: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(rest)
 }
 
 /// Not every file system records it.

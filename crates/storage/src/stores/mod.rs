@@ -27,7 +27,7 @@ pub use self::file_system::{Entry, EntryKind, FileSystem, Ownership, Version};
 pub use self::hdfs::{HdfsOptions, KerberosLogin};
 use self::local::LocalFiles;
 use self::objects::Objects;
-pub use self::pinned::{check_readable, may_be_longer, pinned};
+pub use self::pinned::{cache_key, may_be_longer, pinned};
 pub(crate) use self::remote::Remotes;
 use crate::commit::Journal;
 use crate::{Location, Result, StorageError};

@@ -23,12 +23,13 @@ pub fn pinned(store: Arc<dyn ObjectStore>, file: &ObjectMeta) -> Arc<dyn ObjectS
     Arc::new(Pinned::new(store, file))
 }
 
-/// Asks the store whether its user may read a listed file now. A cache answers for a file only after this.
-pub async fn check_readable(store: &Arc<dyn ObjectStore>, file: &ObjectMeta) -> Result<()> {
-    match Pinned::new(Arc::clone(store), file).listed(&file.location).await? {
-        Some(listed) => Ok(listed.check_readable().await?),
-        None => Ok(()),
-    }
+/// Asks the store whether its user may read a listed file now. A cache answers for a file only after this, and knows
+/// it by the result, whose time is no longer a time. So reading with that takes a store that is [`pinned`] to `file`.
+pub async fn cache_key(store: &Arc<dyn ObjectStore>, file: &ObjectMeta) -> Result<ObjectMeta> {
+    let pinned = Pinned::new(Arc::clone(store), file);
+    let Some(listed) = pinned.listed(&file.location).await? else { return Ok(file.clone()) };
+    listed.check_readable().await?;
+    Ok(listed.strict_version().await?.object_meta(file.location.clone()))
 }
 
 /// Whether a file may go on past its listed size, because it is still being written or has grown since.

@@ -16,17 +16,17 @@ use super::{Collection, Recipe};
 /// What a call gets unless it asks for less.
 pub(in crate::aggregate) const USUAL_ERROR: f64 = 0.01;
 
-/// Takes a value, its hash and the relative error that is allowed.
+/// Takes the hash of a value, and the relative error that is allowed.
 pub(in crate::aggregate) const DISTINCT_COUNT: Collection = Collection {
-    kept: &[1],
+    kept: &[0],
     result_type: |_, _| Some(DataType::Int64),
     starts_empty: true,
     recipe: |setup| {
-        let kept = match setup.constant(2, "error")? {
-            &ScalarValue::Float64(Some(error)) if error > 0.0 => {
+        let kept = match setup.constant(1, "error") {
+            Ok(&ScalarValue::Float64(Some(error))) if error > 0.0 => {
                 error.min(USUAL_ERROR).powi(-2).round() as usize
             }
-            _ => return plan_err!("The error of approx_count_distinct must be positive"),
+            _ => return plan_err!("The error of approx_count_distinct must be a positive constant"),
         };
         Ok(Recipe {
             required: Some(0),
