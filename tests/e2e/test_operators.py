@@ -314,7 +314,8 @@ def test_a_large_random_sample_favours_no_rows(server):
 
 def test_percentiles_of_many_batches_agree_with_duckdb(engines):
     sql, reference = engines
-    rows = "(SELECT a.b, a.id * 40 + b.id id, a.k * b.k k, a.x + b.x x, a.d FROM facts a, few b WHERE b.id < 6) t"
+    columns = "a.b, a.id * 40 + b.id id, a.k * b.k k, a.x + b.x x, a.d"
+    rows = f"(SELECT {columns} FROM facts a, few b WHERE b.id < 6) t"
     ours = "median(x), percentile(id, 0.9), percentile_approx(k, 0.25), percentile_approx(d, 0.75)"
     theirs = "median(x), quantile_cont(id, 0.9), quantile_disc(k, 0.25), quantile_disc(d, 0.75)"
     for grouping in ("", "GROUP BY b"):

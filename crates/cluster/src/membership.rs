@@ -85,6 +85,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
         let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed");
         let line = next.map_err(silent)?.ok_or_else(closed)?.map_err(io::Error::other)?;
         self.heard = tokio::time::Instant::now();
-        Ok(serde_json::from_str(&line)?)
+        serde_json::from_str(&line).map_err(|_| {
+            io::Error::other(
+                "the other side cannot be understood; give --cluster-tls-* to both or to neither",
+            )
+        })
     }
 }

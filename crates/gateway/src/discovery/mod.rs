@@ -49,6 +49,11 @@ pub enum DiscoveryError {
         "no skep server is registered under {namespace} in ZooKeeper at {hosts}; check zooKeeperNamespace"
     )]
     NoServers { hosts: String, namespace: String },
+    #[error(
+        "no server under {namespace} offers Flight SQL. A skep that has authentication and no TLS keeps that port \
+         closed: give it --tls-cert, or use beeline"
+    )]
+    NoneWithFlight { namespace: String },
 }
 
 /// Describes a failed step, for `map_err`.

@@ -81,8 +81,11 @@ impl JdbcUrl {
         };
         let mut endpoints: Vec<_> =
             names.iter().filter_map(|name| FlightEndpoint::from_node_name(name)).collect();
-        if endpoints.is_empty() {
+        if names.is_empty() {
             return Err(DiscoveryError::NoServers { hosts: self.hosts.clone(), namespace });
+        }
+        if endpoints.is_empty() {
+            return Err(DiscoveryError::NoneWithFlight { namespace });
         }
         endpoints.shuffle(&mut rand::rng());
         Ok(endpoints)

@@ -98,7 +98,7 @@ impl Serve {
             self.security.load(self.host, &host_name)?;
         let (limit, timeouts) = (self.connections.limit(), self.connections.timeouts());
         let hive_config = self.hiveserver2.config(timeouts, &authenticator, tls.is_some())?;
-        let http = Listener::bind("metrics", address(self.http_port), tls.clone()).await?;
+        let http = Listener::bind("HTTP (--http-port)", address(self.http_port), tls.clone()).await?;
         let hive = Listener::bind("HiveServer2", address(self.hive_port), tls.clone())
             .await?
             .with_limit(limit.clone());
