@@ -292,8 +292,14 @@ def test_the_shell_takes_beelines_url(kdc, zookeeper, tmp_path):
         assert f"--principal {principal}@{REALM}" in skep("token", "-u", url(live)).stderr
 
 
-def test_the_shell_is_told_that_flight_sql_is_closed(kdc, tmp_path):
+def test_the_shell_is_told_that_flight_sql_is_closed(kdc, zookeeper, tmp_path):
+    flags = [*kdc.flags(), f"--zookeeper={zookeeper.address}", "--zookeeper-namespace=no-flight"]
     # skep takes this for an address on the network, although only this machine can reach it.
-    with Server(tmp_path, "--host=::ffff:127.0.0.1", *kdc.flags(), env=kdc.env) as server:
+    with Server(tmp_path, "--host=::ffff:127.0.0.1", *flags, env=kdc.env) as server:
         done = skep("sql", "-u", f"jdbc:hive2://127.0.0.1:{server.hive_port}", "-e", WHO)
         assert done.returncode == 3 and "keeps its Flight SQL port closed" in done.stderr
+        wait_until(lambda: "registered" in server.log(), "the node")
+        found = (
+            f"jdbc:hive2://{zookeeper.address};serviceDiscoveryMode=zooKeeper;zooKeeperNamespace=no-flight"
+        )
+        assert "give it --tls-cert" in skep("sql", "-u", found, "-e", WHO).stderr
