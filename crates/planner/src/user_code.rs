@@ -79,7 +79,8 @@ impl<'a> Binder<'a> {
             let argument = cast_expr(argument, &data_type, scope.schema)?;
             arguments.push(self.constant(argument.clone())?.map_or(argument, lit));
         }
-        Ok(skep_functions::never_constant(function.call(arguments, scope.schema)?, scope.schema)?)
+        let bound = function.call(arguments, scope.schema)?;
+        Ok(if function.is_generator() { bound } else { skep_functions::never_constant(bound, scope.schema)? })
     }
 
     /// The function's expression, with the arguments in place of its parameters.
